@@ -1,0 +1,47 @@
+// Attributes as callers give them, and the rules that turn them into checked values.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace opserve {
+
+// Inline attributes arrive as text; request parameters as any of these.
+using AttributeValue = std::variant<bool, int64_t, double, std::string>;
+
+struct Attribute {
+  std::string name;
+  AttributeValue value;
+};
+
+enum class AttributeKind : uint8_t {
+  kNumber,  // Infinities included.
+  kFinite,
+  kNonZero,
+  kPositive,
+  kInteger,
+  kCount,  // An integer of at least 1.
+  kChoice,
+};
+
+struct AttributeSpec {
+  std::string_view name;
+  AttributeKind kind = AttributeKind::kFinite;
+  std::string_view default_value;  // As it would be written inline; empty if there is none.
+  bool required = false;
+  std::vector<std::string_view> choices;
+
+  // What the attribute takes, in words: "a positive number".
+  std::string Accepts() const;
+
+  // The value as a number: a real rounded to float32, an int32, or the index of a choice.
+  absl::StatusOr<double> Check(const AttributeValue& value) const;
+};
+
+}  // namespace opserve

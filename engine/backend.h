@@ -1,0 +1,51 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "engine/backend_kind.h"
+#include "engine/job.h"
+
+namespace opserve {
+
+using Seconds = std::chrono::duration<double>;
+
+// What running a batch took, by the device's own clock where it has one.
+struct RunReport {
+  std::optional<Seconds> upload;  // The transfers are absent on the CPU.
+  Seconds compute{};
+  std::optional<Seconds> download;
+  int launches = 0;
+};
+
+// One open device. The thread that opened it calls Run and destroys it; any thread may call the
+// const methods.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Both take a prepared job.
+  virtual bool Supports(const Job& job) const = 0;
+  virtual Seconds Estimate(const Job& job) const = 0;
+
+  // Fills the outputs of prepared, supported jobs that have one key. An error is the device's.
+  virtual absl::StatusOr<RunReport> Run(std::span<const Job> batch) = 0;
+};
+
+// A device as one API shows it, open or not.
+struct Device {
+  BackendKind backend = BackendKind::kCpu;
+  std::string name;
+  bool hardware = false;  // A hardware GPU: not the CPU, and not a software driver.
+  std::string identity;   // Tells one card from another across APIs; empty if the driver cannot.
+  std::string problem;    // Why it is unusable, and how to mend that; empty if it is usable.
+  std::function<absl::StatusOr<std::unique_ptr<Backend>>()> open;
+};
+
+}  // namespace opserve

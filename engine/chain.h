@@ -1,0 +1,39 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/model.h"
+#include "engine/tensor.h"
+#include "kernels/stage.h"
+
+namespace opserve {
+
+// A model checked against its inputs' metadata: all that is known without reading an element.
+class Chain {
+ public:
+  // `inputs` may come in any order. Errors name the input or attribute at fault.
+  static absl::StatusOr<Chain> Bind(const Model& model, std::span<const TensorInfo> inputs);
+
+  // An integer output has its scale and zero point set.
+  std::span<const TensorInfo> outputs() const { return outputs_; }
+
+  // Equal for chains that can share a launch: same operators and types, any shapes and attributes.
+  const std::string& key() const { return key_; }
+
+  // Completes the kernels' arguments with what takes time or needs the data: tables, and the bins
+  // of boxes, which it checks. `inputs` are the tensors whose metadata was bound.
+  absl::StatusOr<kernels::Stage> Lower(std::span<const Tensor> inputs) const;
+
+ private:
+  Chain() = default;
+
+  kernels::Stage stage_;
+  std::vector<TensorInfo> outputs_;
+  std::string key_;
+};
+
+}  // namespace opserve

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "engine/backend_kind.h"
+#include "engine/chain.h"
+#include "engine/model.h"
+#include "engine/tensor.h"
+#include "kernels/stage.h"
+
+namespace opserve {
+
+using Clock = std::chrono::steady_clock;
+
+struct Answer {
+  std::vector<Tensor> outputs;
+  BackendKind backend = BackendKind::kCpu;
+  size_t batch_size = 0;
+  Clock::duration queued{};  // From Submit until a device took the job.
+};
+
+// One request on its way through the engine.
+struct Job {
+  // Binds `model` to `inputs`. Reads no element and allocates no tensor.
+  static absl::StatusOr<Job> Create(const Model& model, std::vector<Tensor> inputs);
+
+  // Checks what only the data can show, sets `stage`, and allocates `outputs` unless the caller
+  // supplied them. After it succeeds, only a device's fault can fail the job.
+  absl::Status Prepare();
+
+  size_t input_bytes() const;
+  size_t output_bytes() const;
+  size_t bytes() const { return input_bytes() + output_bytes(); }
+
+  Chain chain;
+  std::vector<Tensor> inputs;  // `x` first.
+  std::vector<Tensor> outputs;
+  kernels::Stage stage;
+
+  std::optional<BackendKind> backend;  // Pins the job.
+  Clock::time_point deadline = Clock::time_point::max();
+  Clock::time_point submitted;
+  std::function<void(absl::StatusOr<Answer>)> done;
+};
+
+}  // namespace opserve

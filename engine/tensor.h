@@ -1,0 +1,62 @@
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+#include <absl/status/statusor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "opserve/data_type.h"
+
+namespace opserve {
+
+inline constexpr size_t kMaxRank = 8;
+using Shape = absl::InlinedVector<int64_t, kMaxRank>;
+
+// "[2, 3]".
+std::string ToString(const Shape& shape);
+
+// All that validation needs to know of a tensor. It may hold anything that a caller sent.
+struct TensorInfo {
+  std::string name;
+  DataType type = DataType::kFp32;
+  Shape shape;
+  std::optional<double> scale;  // real = (q - zero_point) * scale
+  std::optional<int64_t> zero_point;
+
+  // Refuses a rank past kMaxRank, a negative dimension, and a size that could never fit.
+  absl::Status CheckShape() const;
+
+  // These require a shape that passed CheckShape.
+  int64_t elements() const;
+  size_t bytes() const { return static_cast<size_t>(elements()) * SizeOf(type); }
+};
+
+// Row-major elements. Copies share the bytes.
+class Tensor {
+ public:
+  // New, uninitialized bytes. `info` must have passed CheckShape.
+  static absl::StatusOr<Tensor> Allocate(TensorInfo info);
+
+  // Uses `bytes`, which `owner` (or else the caller) keeps alive, and which must be aligned for the
+  // type. Checks the shape, and that the size is exact.
+  static absl::StatusOr<Tensor> Borrow(TensorInfo info, std::span<std::byte> bytes,
+                                       std::shared_ptr<void> owner = nullptr);
+
+  const TensorInfo& info() const { return info_; }
+  std::span<std::byte> bytes() const { return bytes_; }
+  const std::shared_ptr<void>& owner() const { return owner_; }
+
+ private:
+  Tensor(TensorInfo info, std::span<std::byte> bytes, std::shared_ptr<void> owner);
+
+  TensorInfo info_;
+  std::span<std::byte> bytes_;
+  std::shared_ptr<void> owner_;
+};
+
+}  // namespace opserve

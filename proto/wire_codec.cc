@@ -1,0 +1,59 @@
+#include "proto/wire_codec.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace opserve::wire {
+namespace {
+
+// Below this size a copy costs less than a slice of its own.
+constexpr size_t kLendFromBytes = 8192;
+
+void AppendFieldHeader(int field_number, size_t length, std::string& out) {
+  using google::protobuf::io::CodedOutputStream;
+  constexpr uint32_t kLengthDelimited = 2;
+  std::array<uint8_t, 16> header{};
+  uint8_t* end = CodedOutputStream::WriteTagToArray(
+      static_cast<uint32_t>(field_number) << 3 | kLengthDelimited, header.data());
+  end = CodedOutputStream::WriteVarint64ToArray(length, end);
+  out.append(header.data(), end);
+}
+
+grpc::Slice Lend(const Payload& payload) {
+  using Owner = std::shared_ptr<const void>;
+  return {const_cast<std::byte*>(payload.bytes.data()), payload.bytes.size(),
+          [](void* owner) { delete static_cast<Owner*>(owner); }, new Owner(payload.owner)};
+}
+
+}  // namespace
+
+grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message, int field_number,
+                        std::span<const Payload> payloads) {
+  std::vector<grpc::Slice> slices;
+  std::string pending = message.SerializeAsString();
+  for (const Payload& payload : payloads) {
+    AppendFieldHeader(field_number, payload.bytes.size(), pending);
+    if (payload.bytes.size() < kLendFromBytes) {
+      pending.append(reinterpret_cast<const char*>(payload.bytes.data()), payload.bytes.size());
+      continue;
+    }
+    slices.emplace_back(pending);
+    pending.clear();
+    slices.push_back(payload.owner ? Lend(payload)
+                                   : grpc::Slice(payload.bytes.data(), payload.bytes.size()));
+  }
+  if (slices.empty() || !pending.empty()) slices.emplace_back(pending);
+  return {slices.data(), slices.size()};
+}
+
+bool Decode(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message) {
+  grpc::ProtoBufferReader reader(&buffer);
+  return reader.status().ok() && message.ParseFromZeroCopyStream(&reader);
+}
+
+}  // namespace opserve::wire
