@@ -16,6 +16,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     $<$<BOOL:${OPSERVE_WERROR}>:-Werror>)
+# GCC raises these two falsely, inside std::variant and std::string.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-restrict>")
 include_directories(${PROJECT_SOURCE_DIR})
 include(GNUInstallDirs)
 

@@ -1,9 +1,11 @@
 // Attributes as callers give them, and the rules that turn them into checked values.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
 #include <absl/status/statusor.h>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -42,6 +44,32 @@ struct AttributeSpec {
 
   // The value as a number: a real rounded to float32, an int32, or the index of a choice.
   absl::StatusOr<double> Check(const AttributeValue& value) const;
+};
+
+// Checked values for a list of attributes.
+class AttributeValues {
+ public:
+  explicit AttributeValues(std::span<const AttributeSpec> specs)
+      : specs_(specs), values_(specs.size()) {}
+
+  std::span<const AttributeSpec> specs() const { return specs_; }
+  bool Has(std::string_view name) const { return IndexOf(name) < specs_.size(); }
+
+  // The methods below require a name that the list has.
+
+  // Refuses a value that the spec does not accept, and a second value.
+  absl::Status Set(std::string_view name, const AttributeValue& value);
+
+  std::optional<double> Given(std::string_view name) const { return values_[IndexOf(name)]; }
+
+  // The given value, else the default, else an error.
+  absl::StatusOr<double> Get(std::string_view name) const;
+
+ private:
+  size_t IndexOf(std::string_view name) const;
+
+  std::span<const AttributeSpec> specs_;
+  absl::InlinedVector<std::optional<double>, 6> values_;
 };
 
 }  // namespace opserve

@@ -36,6 +36,10 @@ class Backend {
 
   // Fills the outputs of prepared, supported jobs that have one key. An error is the device's.
   virtual absl::StatusOr<RunReport> Run(std::span<const Job> batch) = 0;
+
+  // Runs one job's kernels `repeats` times on data that is already on the device, fills its
+  // outputs, and returns the mean time. For benchmarks.
+  virtual absl::StatusOr<Seconds> TimeKernels(const Job& job, int repeats) = 0;
 };
 
 // A device as one API shows it, open or not.

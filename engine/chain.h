@@ -25,7 +25,7 @@ class Chain {
   const std::string& key() const { return key_; }
 
   // Completes the kernels' arguments with what takes time or needs the data: tables, and the bins
-  // of boxes, which it checks. `inputs` are the tensors whose metadata was bound.
+  // of boxes, which it checks. `inputs` are the tensors whose metadata was bound, `x` first.
   absl::StatusOr<kernels::Stage> Lower(std::span<const Tensor> inputs) const;
 
  private:

@@ -18,9 +18,6 @@ namespace opserve {
 inline constexpr size_t kMaxModelNameBytes = 1024;
 inline constexpr size_t kMaxSteps = 16;
 
-// Checked values for a list of AttributeSpecs, in its order; empty where none was given.
-using AttributeValues = absl::InlinedVector<std::optional<double>, 6>;
-
 // A parsed model name, such as "softmax(beta=2)": operators and the attributes given so far.
 class Model {
  public:
@@ -36,10 +33,13 @@ class Model {
   absl::Status Set(const Attribute& parameter);
 
   std::span<const Step> steps() const { return steps_; }
-  const AttributeValues& chain_values() const { return chain_values_; }  // For ChainAttributes().
+  const AttributeValues& chain_values() const { return chain_values_; }
 
   // The operators' names joined by '|'. It holds nothing but the catalogue's own words.
   std::string Label() const;
+
+  // The type that `x_dtype` or `y_dtype` gives, if any.
+  std::optional<DataType> TypeGiven(std::string_view attribute) const;
 
   // The tensors as the protocol's metadata shows them; -1 is any size.
   std::vector<TensorInfo> DeclaredInputs() const;
@@ -47,10 +47,10 @@ class Model {
 
  private:
   friend class ModelParser;
-  Model();
+  Model() = default;
 
   std::vector<Step> steps_;
-  AttributeValues chain_values_;
+  AttributeValues chain_values_{ChainAttributes()};
 };
 
 }  // namespace opserve

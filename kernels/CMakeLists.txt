@@ -1,0 +1,25 @@
+find_package(hwy REQUIRED)
+find_path(GEMMLOWP_INCLUDE_DIR gemmlowp/fixedpoint/fixedpoint.h REQUIRED)
+
+add_library(opserve_kernels STATIC
+  activations.cc
+  roi_bins.cc
+  stage.cc
+  tables.cc
+  cpu/convert.cc
+  cpu/elementwise.cc
+  cpu/fixed_point_softmax.cc
+  cpu/lookup.cc
+  cpu/roi_pool.cc
+  cpu/softmax.cc)
+target_include_directories(opserve_kernels SYSTEM PRIVATE ${GEMMLOWP_INCLUDE_DIR})
+target_link_libraries(opserve_kernels PUBLIC opserve_data_type hwy::hwy absl::inlined_vector fmt::fmt)
+
+# Real wraps a vector in a struct, which the scalable vectors of SVE and RVV do not allow. SSSE3
+# lacks rounding instructions.
+target_compile_definitions(opserve_kernels PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+
+# Formulas are written with * and +, and rely on the compiler to fuse them. Nothing reads
+# floating-point exceptions or errno, and saying so lets the codec's loops vectorize.
+target_compile_options(opserve_kernels PRIVATE -ffp-contract=fast -fno-trapping-math -fno-math-errno)

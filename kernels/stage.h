@@ -18,6 +18,8 @@ struct Encoding {
   DataType type = DataType::kFp32;
   float scale = 1;
   int32_t zero_point = 0;
+
+  bool operator==(const Encoding&) const = default;
 };
 
 // Activations, one after the other.
@@ -70,7 +72,7 @@ struct RoiBins {
   std::vector<int32_t> images;  // One for each box.
   std::vector<CellRange>
       ranges;               // For each box, pooled_h ranges of rows, then pooled_w of columns.
-  int64_t cells = 0;        // Summed over all bins.
+  double cells = 0;         // Summed over all bins.
   int64_t largest_bin = 0;  // In cells.
 };
 
@@ -92,6 +94,7 @@ struct RoiPool {
   int64_t boxes = 0;
   std::shared_ptr<const RoiBins> bins;
 
+  int64_t cells() const { return height * width; }
   int64_t bins_per_box() const { return pooled_h * pooled_w; }
   int32_t Image(int64_t box) const { return bins->images[first_box + box]; }
   const CellRange* Rows(int64_t box) const {
@@ -107,9 +110,10 @@ struct Stage {
   Operation operation;
   Encoding x;
   Encoding y;
-};
 
-// About how many elements the stage reads, rereads included.
-double Work(const Stage& stage);
+  size_t x_bytes() const;
+  size_t y_bytes() const;
+  double work() const;  // A rough cost, where one activation of one element is 1.
+};
 
 }  // namespace opserve::kernels

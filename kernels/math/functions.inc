@@ -1,0 +1,46 @@
+// What formulas are made of, in the dialect that C++, OpenCL C and GLSL ES share. Real is a float
+// on a GPU and a SIMD vector on the CPU. Each language supplies:
+//
+//   Where(condition, a, b), IsNan, Abs, kInfinity, kNan
+//   Min, Max      either operand, if one is NaN
+//   Exp           to 4e-7 near 0 and 4e-6 at worst; may flush results under 1e-37; 0 at -inf
+//   Log, Sqrt     of a positive normal number; Sqrt also of 0 and inf
+//   Divide(a, b)  for b >= 1, to a few ulp; may give 0 once b is past 2^126
+//
+// The polynomials are minimax fits, of the lowest degree that leaves room in the 1e-5 bound.
+
+#define kSmallestNormal 1.17549435e-38f
+#define kLargestFinite 3.40282347e38f
+
+FUNCTION Real KeepNan(Real x, Real y) { return Where(IsNan(x), x, y); }
+
+FUNCTION Real Clamp(Real x, Real low, Real high) { return Min(Max(x, low), high); }
+
+// factor * x, where a factor of 0 beats an infinite x, as it does in the limit.
+FUNCTION Real Times(Real factor, Real x) { return factor * Where(factor == 0.0f, 0.0f, x); }
+
+// e^x - 1, which cancels near 0. The polynomial is within 2.2e-7.
+FUNCTION Real Expm1(Real x) {
+  Real p = 0.499996632f + x * (0.166667581f + x * (0.0418212153f + x * 0.00833698176f));
+  return Where(Abs(x) < 0.3f, x + x * x * p, Exp(x) - 1.0f);
+}
+
+// ln(1 + e^x) = max(x, 0) + ln(1 + e), with e = e^-|x| in [0, 1]. The polynomial is within 1.5e-6.
+FUNCTION Real Softplus(Real x) {
+  Real e = Exp(-Abs(x));
+  Real p = 0.151027724f + e * (-0.0678512305f + e * 0.0145883281f);
+  p = -0.499907464f + e * (0.331404269f + e * (-0.236113444f + e * p));
+  return Max(x, 0.0f) + e * (1.0f + e * p);
+}
+
+// The normal distribution's mass beyond x >= 0. The fit is to its logarithm, weighted by gelu's
+// bound, of which it uses 38%; past the fitted range it keeps falling.
+FUNCTION Real NormalTail(Real x) {
+  Real p = -0.0359919071f + x * (0.00491919601f + x * -0.00032749807f);
+  return 0.5f * Exp(x * (-0.797781408f + x * (-0.318694413f + x * p)));
+}
+
+// beta * (x - peak), softmax's exponent. Halving first keeps the difference from overflowing.
+FUNCTION Real SoftmaxExponent(Real x, Real peak, Real beta) {
+  return (x * 0.5f - peak * 0.5f) * Min(beta * 2.0f, kLargestFinite);
+}
