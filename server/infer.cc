@@ -1,0 +1,93 @@
+#include "server/infer.h"
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "engine/status.h"
+#include "proto/wire_codec.h"
+#include "server/infer_request.h"
+
+namespace opserve {
+namespace {
+
+using inference::ModelInferRequest;
+using inference::ModelInferResponse;
+
+void Describe(const TensorInfo& info, ModelInferResponse::InferOutputTensor& output) {
+  output.set_name(info.name);
+  output.set_datatype(std::string(NameOf(info.type)));
+  output.mutable_shape()->Add(info.shape.begin(), info.shape.end());
+  auto& parameters = *output.mutable_parameters();
+  if (info.scale) parameters["scale"].set_double_param(*info.scale);
+  if (info.zero_point) parameters["zero_point"].set_int64_param(*info.zero_point);
+}
+
+grpc::ByteBuffer EncodeResponse(const ModelInferRequest& request, const Answer& answer) {
+  ModelInferResponse response;
+  response.set_model_name(request.model_name());
+  response.set_model_version(std::string(kModelVersion));
+  response.set_id(request.id());
+  auto& parameters = *response.mutable_parameters();
+  parameters["backend"].set_string_param(std::string(NameOf(answer.backend)));
+  parameters["batch_size"].set_int64_param(static_cast<int64_t>(answer.batch_size));
+
+  std::vector<wire::Payload> payloads;
+  const auto add = [&](const Tensor& output) {
+    Describe(output.info(), *response.add_outputs());
+    payloads.push_back({output.bytes(), output.owner()});
+  };
+  if (request.outputs().empty()) std::ranges::for_each(answer.outputs, add);
+  for (const auto& wanted : request.outputs()) {
+    for (const Tensor& output : answer.outputs) {
+      if (output.info().name == wanted.name()) add(output);
+    }
+  }
+  return wire::Encode(response, ModelInferResponse::kRawOutputContentsFieldNumber, payloads);
+}
+
+absl::StatusOr<Model> Decode(grpc::ByteBuffer& message, ModelInferRequest& request) {
+  const bool valid = wire::Decode(message, request);
+  message.Clear();
+  if (!valid) return Invalid("the message is not a valid ModelInferRequest");
+  return FindModel(request.model_name(), request.model_version());
+}
+
+absl::StatusOr<Job> Accept(const Service& service, absl::StatusOr<Model> model,
+                           const std::shared_ptr<ModelInferRequest>& request,
+                           Clock::time_point received) {
+  if (!service.ready) return absl::UnavailableError("the server is stopping");
+  RETURN_IF_ERROR(model.status());
+  ASSIGN_OR_RETURN(Job job, MakeJob(*std::move(model), request, received));
+  if (job.output_bytes() > kMaxMessageTensorBytes) {
+    return Error(absl::StatusCode::kResourceExhausted,
+                 "the outputs would take {} bytes, past the limit of {} for one message",
+                 job.output_bytes(), kMaxMessageTensorBytes);
+  }
+  return job;
+}
+
+}  // namespace
+
+void Infer(Service& service, grpc::ByteBuffer& message, Clock::time_point deadline, Reply reply) {
+  const Clock::time_point received = Clock::now();
+  const auto request = std::make_shared<ModelInferRequest>();
+  absl::StatusOr<Model> model = Decode(message, *request);
+  auto done = [request, received, &series = service.metrics.ForModel(model),
+               reply = std::move(reply)](const absl::StatusOr<Answer>& answer) {
+    series.RecordRequest(answer.status().code(), Clock::now() - received);
+    if (!answer.ok()) return reply(answer.status());
+    series.RecordQueued(answer->queued);
+    reply(EncodeResponse(*request, *answer));
+  };
+
+  absl::StatusOr<Job> job = Accept(service, std::move(model), request, received);
+  if (!job.ok()) return done(job.status());
+  job->deadline = std::min(job->deadline, deadline);
+  job->done = std::move(done);
+  service.engine.Submit(*std::move(job));
+}
+
+}  // namespace opserve

@@ -1,0 +1,23 @@
+// ModelInfer, from the request's bytes to the response's.
+#pragma once
+
+#include <grpcpp/support/byte_buffer.h>
+
+#include <cstddef>
+#include <limits>
+
+#include "server/call_queue.h"
+#include "server/service.h"
+
+namespace opserve {
+
+// A message may hold this much beside its tensors' elements.
+inline constexpr size_t kEnvelopeBytes = size_t{1} << 20;
+
+// Protobuf's limit on a message, less the envelope.
+inline constexpr size_t kMaxMessageTensorBytes = std::numeric_limits<int>::max() - kEnvelopeBytes;
+
+// Consumes `message`, and never waits for a device. Calls `reply` exactly once, on any thread.
+void Infer(Service& service, grpc::ByteBuffer& message, Clock::time_point deadline, Reply reply);
+
+}  // namespace opserve

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <absl/container/node_hash_map.h>
+#include <absl/status/statusor.h>
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <optional>
+#include <shared_mutex>
+#include <string>
+
+#include "engine/engine.h"
+
+namespace opserve {
+
+// The server's Prometheus series. Each appears when it is first used, and is found again without
+// building its labels. Thread-safe.
+class Metrics {
+ public:
+  // Past this many values of the `model` label, new chains are counted as "(other)".
+  static constexpr size_t kMaxModelLabels = 256;
+
+  // The series that have one value of the `model` label.
+  class ModelSeries {
+   public:
+    ModelSeries(Metrics& metrics, std::string label);
+
+    void RecordQueued(Seconds queued) { queue_duration_.Observe(queued.count()); }
+    void RecordRequest(absl::StatusCode code, Seconds duration);
+
+   private:
+    static constexpr size_t kCodes = static_cast<size_t>(absl::StatusCode::kUnauthenticated) + 1;
+
+    std::string label_;
+    prometheus::Family<prometheus::Counter>& requests_;
+    std::array<std::atomic<prometheus::Counter*>, kCodes> requests_by_code_{};
+    prometheus::Histogram& request_duration_;
+    prometheus::Histogram& queue_duration_;
+  };
+
+  Metrics();
+
+  // Requests that name no valid model are all counted as "(invalid)".
+  ModelSeries& ForModel(const absl::StatusOr<Model>& model);
+
+  void RecordBatch(BackendKind backend, size_t requests, const RunReport& report);
+
+  // All series in Prometheus's text format, with the gauges read from `engine`.
+  std::string Render(const Engine& engine);
+
+ private:
+  struct BackendSeries {
+    std::atomic<prometheus::Histogram*> batch_requests, upload, compute, download;
+  };
+  static constexpr size_t kBackends = static_cast<size_t>(BackendKind::kGlesFragment) + 1;
+
+  prometheus::Registry registry_;
+  prometheus::Family<prometheus::Counter>& requests_;
+  prometheus::Family<prometheus::Histogram>& request_duration_;
+  prometheus::Family<prometheus::Histogram>& queue_duration_;
+  prometheus::Family<prometheus::Histogram>& stage_duration_;
+  prometheus::Family<prometheus::Histogram>& batch_requests_;
+  prometheus::Family<prometheus::Gauge>& inflight_bytes_;
+  prometheus::Family<prometheus::Gauge>& device_up_;
+
+  std::array<BackendSeries, kBackends> backends_{};
+  std::shared_mutex models_mutex_;
+  absl::node_hash_map<std::string, ModelSeries> models_;
+};
+
+}  // namespace opserve

@@ -1,0 +1,105 @@
+#include "server/queries.h"
+
+#include <string>
+
+#include "engine/catalogue.h"
+#include "engine/status.h"
+#include "server/infer_request.h"
+
+namespace opserve {
+namespace {
+
+constexpr const char* kServerName = "opserve";
+
+void Describe(const TensorInfo& info, inference::ModelMetadataResponse::TensorMetadata& tensor) {
+  tensor.set_name(info.name);
+  tensor.set_datatype(std::string(NameOf(info.type)));
+  tensor.mutable_shape()->Add(info.shape.begin(), info.shape.end());
+}
+
+void Describe(const AttributeSpec& spec, v1::Attribute& attribute) {
+  attribute.set_name(std::string(spec.name));
+  attribute.set_accepts(spec.Accepts());
+  attribute.set_default_value(std::string(spec.default_value));
+  attribute.set_required(spec.required);
+}
+
+void Describe(const OperatorSpec& spec, v1::Operator& op) {
+  op.set_name(std::string(spec.name));
+  op.set_summary(std::string(spec.summary));
+  for (const AttributeSpec& attribute : spec.attributes) Describe(attribute, *op.add_attributes());
+  for (const std::string_view input : spec.inputs) op.add_inputs(std::string(input));
+  for (const std::string_view output : spec.outputs) op.add_outputs(std::string(output));
+  for (const DataType type : kValueTypes) op.add_datatypes(std::string(NameOf(type)));
+}
+
+}  // namespace
+
+absl::StatusOr<inference::ServerLiveResponse> ServerLive(const Service&,
+                                                         const inference::ServerLiveRequest&) {
+  inference::ServerLiveResponse response;
+  response.set_live(true);
+  return response;
+}
+
+absl::StatusOr<inference::ServerReadyResponse> ServerReady(const Service& service,
+                                                           const inference::ServerReadyRequest&) {
+  inference::ServerReadyResponse response;
+  response.set_ready(service.ready);
+  return response;
+}
+
+absl::StatusOr<inference::ModelReadyResponse> ModelReady(
+    const Service& service, const inference::ModelReadyRequest& request) {
+  inference::ModelReadyResponse response;
+  response.set_ready(service.ready && FindModel(request.name(), request.version()).ok());
+  return response;
+}
+
+absl::StatusOr<inference::ServerMetadataResponse> ServerMetadata(
+    const Service&, const inference::ServerMetadataRequest&) {
+  inference::ServerMetadataResponse response;
+  response.set_name(kServerName);
+  response.set_version(OPSERVE_VERSION);
+  response.add_extensions("parameters");
+  return response;
+}
+
+absl::StatusOr<inference::ModelMetadataResponse> ModelMetadata(
+    const Service&, const inference::ModelMetadataRequest& request) {
+  ASSIGN_OR_RETURN(const Model model, FindModel(request.name(), request.version()));
+  inference::ModelMetadataResponse response;
+  response.set_name(request.name());
+  response.add_versions(std::string(kModelVersion));
+  response.set_platform(kServerName);
+  for (const TensorInfo& info : model.DeclaredInputs()) Describe(info, *response.add_inputs());
+  for (const TensorInfo& info : model.DeclaredOutputs()) Describe(info, *response.add_outputs());
+  return response;
+}
+
+absl::StatusOr<v1::ListOperatorsResponse> ListOperators(const Service&,
+                                                        const v1::ListOperatorsRequest&) {
+  v1::ListOperatorsResponse response;
+  for (const OperatorSpec& spec : Catalogue()) Describe(spec, *response.add_operators());
+  for (const AttributeSpec& spec : ChainAttributes()) {
+    Describe(spec, *response.add_chain_attributes());
+  }
+  return response;
+}
+
+absl::StatusOr<v1::GetStatusResponse> GetStatus(const Service& service,
+                                                const v1::GetStatusRequest&) {
+  v1::GetStatusResponse response;
+  response.set_version(OPSERVE_VERSION);
+  response.set_ready(service.ready);
+  for (const Device& device : service.engine.devices()) {
+    v1::Device& entry = *response.add_devices();
+    entry.set_backend(std::string(NameOf(device.backend)));
+    entry.set_name(device.name);
+    entry.set_hardware(device.hardware);
+    entry.set_up(device.problem.empty());
+  }
+  return response;
+}
+
+}  // namespace opserve

@@ -1,0 +1,34 @@
+// The calls that only describe the server, and so are answered at once.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "proto/admin.pb.h"
+#include "proto/inference.pb.h"
+#include "server/service.h"
+
+namespace opserve {
+
+absl::StatusOr<inference::ServerLiveResponse> ServerLive(
+    const Service& service, const inference::ServerLiveRequest& request);
+
+absl::StatusOr<inference::ServerReadyResponse> ServerReady(
+    const Service& service, const inference::ServerReadyRequest& request);
+
+// A model that does not exist is not ready; that is no error.
+absl::StatusOr<inference::ModelReadyResponse> ModelReady(
+    const Service& service, const inference::ModelReadyRequest& request);
+
+absl::StatusOr<inference::ServerMetadataResponse> ServerMetadata(
+    const Service& service, const inference::ServerMetadataRequest& request);
+
+absl::StatusOr<inference::ModelMetadataResponse> ModelMetadata(
+    const Service& service, const inference::ModelMetadataRequest& request);
+
+absl::StatusOr<v1::ListOperatorsResponse> ListOperators(const Service& service,
+                                                        const v1::ListOperatorsRequest& request);
+
+absl::StatusOr<v1::GetStatusResponse> GetStatus(const Service& service,
+                                                const v1::GetStatusRequest& request);
+
+}  // namespace opserve
