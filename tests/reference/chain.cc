@@ -18,6 +18,15 @@ bool KeepsScale(const Step& step) {
   return MovesValues(step) || IsOneOf(step, {"relu", "relu6", "clip"});
 }
 
+// The x_ and y_ attributes may stand on any step.
+Step AllAttributes(const std::vector<Step>& chain) {
+  Step whole;
+  for (const Step& step : chain) {
+    whole.attributes.insert(step.attributes.begin(), step.attributes.end());
+  }
+  return whole;
+}
+
 std::optional<Encoding> DefaultAfter(const Step& step, Type type) {
   struct Row {
     float steps_in_one;
@@ -68,16 +77,17 @@ std::vector<Step> ParseChain(std::string_view name) {
   return chain;
 }
 
-std::optional<Encoding> OutputEncoding(const std::vector<Step>& chain, const Encoding& x) {
-  Step whole;
-  for (const Step& step : chain) {
-    whole.attributes.insert(step.attributes.begin(), step.attributes.end());
+Type OutputType(const std::vector<Step>& chain, Type x) {
+  const std::string name = AllAttributes(chain).Text("y_dtype", "");
+  for (const Type type : kTypes) {
+    if (name == NameOf(type)) return type;
   }
+  return x;
+}
 
-  Type type = x.type;
-  for (const Type named : kTypes) {
-    if (whole.Text("y_dtype", "") == NameOf(named)) type = named;
-  }
+std::optional<Encoding> OutputEncoding(const std::vector<Step>& chain, const Encoding& x) {
+  const Step whole = AllAttributes(chain);
+  const Type type = OutputType(chain, x.type);
   if (!IsQuantized(type)) return Encoding{type};
   if (whole.attributes.contains("y_scale")) {
     return Encoding{type, whole.Real("y_scale", 1), whole.Integer("y_zero_point", 0)};

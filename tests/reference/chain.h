@@ -25,6 +25,8 @@ struct Step {
 // "linear(alpha=2) | relu(y_dtype=FP16)".
 std::vector<Step> ParseChain(std::string_view name);
 
+Type OutputType(const std::vector<Step>& chain, Type x);
+
 // How the chain's `y` is encoded, defaults applied. Empty if it needs a `y_scale` and has none.
 std::optional<Encoding> OutputEncoding(const std::vector<Step>& chain, const Encoding& x);
 

@@ -74,11 +74,6 @@ std::string_view NameOf(Type type) {
   return kNames[static_cast<size_t>(type)];
 }
 
-size_t SizeOf(Type type) {
-  if (type == Type::kFp32) return 4;
-  return type == Type::kUint8 || type == Type::kInt8 ? 1 : 2;
-}
-
 float Encoding::Decode(Code code) const {
   if (type == Type::kFp32) return std::bit_cast<float>(code);
   if (IsQuantized(type)) return static_cast<float>(IntegerOf(type, code) - zero_point) * scale;

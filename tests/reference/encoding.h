@@ -16,7 +16,10 @@ inline constexpr std::array kTypes = {Type::kFp32,  Type::kFp16, Type::kBf16,
                                       Type::kUint8, Type::kInt8, Type::kInt16};
 
 std::string_view NameOf(Type type);  // "FP32"
-size_t SizeOf(Type type);
+constexpr size_t SizeOf(Type type) {
+  if (type == Type::kFp32) return 4;
+  return type == Type::kUint8 || type == Type::kInt8 ? 1 : 2;
+}
 constexpr bool IsQuantized(Type type) { return type >= Type::kUint8; }
 
 // An element's bits, zero-extended.

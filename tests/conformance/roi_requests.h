@@ -1,0 +1,48 @@
+// Requests for roi_pool, written once for both variants and layouts.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "tests/conformance/array.h"
+#include "tests/conformance/runner.h"
+
+namespace opserve::conformance {
+
+struct RoiStyle {
+  bool arm = false;
+  bool nhwc = false;
+};
+
+inline constexpr std::array<RoiStyle, 4> kRoiStyles = {
+    {{false, false}, {false, true}, {true, false}, {true, true}}};
+
+// In the map's cells.
+struct Box {
+  float image;
+  float x1;
+  float y1;
+  float x2;
+  float y2;
+};
+
+struct RoiCase {
+  int64_t images = 2;
+  int64_t channels = 5;
+  int64_t height = 13;
+  int64_t width = 17;
+  int64_t pooled_h = 3;
+  int64_t pooled_w = 4;
+  float spatial_scale = 1;
+  Encoding encoding;
+
+  // Some are inverted, some lie partly or wholly outside the map, and half have corners on whole or
+  // half cells, where rounding ties.
+  std::vector<Box> RandomBoxes(int count) const;
+
+  // The map is random.
+  Request Make(RoiStyle style, const std::vector<Box>& boxes) const;
+};
+
+}  // namespace opserve::conformance
