@@ -68,6 +68,13 @@ bool Address::IsLiveSocket() const {
   return live;
 }
 
+absl::Status Address::CannotListen(std::string_view flag) const {
+  return Error(
+      absl::StatusCode::kUnavailable,
+      "{}: cannot listen on {}; it is in use, or not an address that this process may take", flag,
+      ToString());
+}
+
 std::string Address::WithPort(int port) const {
   return is_unix() ? fmt::format("{}{}", kUnixPrefix, path_) : fmt::format("{}:{}", host_, port);
 }

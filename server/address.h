@@ -25,6 +25,9 @@ class Address {
   std::string ToString() const { return WithPort(port_); }
   std::string WithPort(int port) const;
 
+  // The error for failing to listen here, as `flag` asked.
+  absl::Status CannotListen(std::string_view flag) const;
+
  private:
   Address() = default;
 

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "engine/status.h"
-#include "server/resources.h"
+#include "server/usable_memory.h"
 
 namespace opserve {
 namespace {
@@ -86,11 +86,13 @@ absl::StatusOr<Address> ParseMetricsListen(const std::string& text) {
 
 absl::StatusOr<size_t> ParseSize(const std::string& text, size_t default_bytes) {
   if (text.empty()) return default_bytes;
-  std::string digits = text;
-  size_t bytes = 0;
-  if (absl::ascii_isdigit(text.front()) && CLI::AsSizeValue(/*kb_is_1000=*/true)(digits).empty() &&
-      absl::SimpleAtoi(digits, &bytes) && bytes > 0) {
-    return bytes;
+  try {
+    std::string digits = text;
+    CLI::AsSizeValue(/*kb_is_1000=*/true)(digits);
+    if (size_t bytes = 0; text[0] != '-' && absl::SimpleAtoi(digits, &bytes) && bytes > 0)
+      return bytes;
+  } catch (const CLI::ValidationError&) {
+    // Its message does not say which flag is wrong.
   }
   return Invalid("{} is not a positive size, such as 1048576 or 64MiB", Quote(text));
 }

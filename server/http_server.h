@@ -8,22 +8,27 @@
 #include "server/address.h"
 #include "server/service.h"
 
-struct mg_context;
-
 namespace opserve {
 
-// Serves /metrics, /healthz and /readyz on threads of its own, until it is destroyed.
+// Serves /metrics, /healthz and /readyz on threads of its own.
 class HttpServer {
  public:
-  static absl::StatusOr<HttpServer> Start(const Address& address, Service& service);
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const Address& address,
+                                                           Service& service);
+
+  // Lets go of the service. The threads and the port stay until the process exits, because
+  // stopping CivetWeb would hold that up for two seconds.
+  ~HttpServer();
 
   // With the port that was bound.
   const std::string& address() const { return address_; }
 
  private:
-  HttpServer() = default;
+  struct Site;
 
-  std::shared_ptr<mg_context> context_;
+  HttpServer(Site& site, std::string address);
+
+  Site& site_;
   std::string address_;
 };
 

@@ -92,14 +92,15 @@ absl::Status Serve(const Flags& flags) {
   Metrics metrics;
   ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, StartEngine(flags, metrics));
   Service service{*engine, metrics};
-  ASSIGN_OR_RETURN(const HttpServer http, HttpServer::Start(*flags.metrics_listen, service));
+  ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> http,
+                   HttpServer::Start(*flags.metrics_listen, service));
   ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc,
                    RpcServer::Start(flags.listen, flags.max_request_bytes, service));
 
   spdlog::info("Limits: {} bytes for a request, {} bytes in flight", flags.max_request_bytes,
                flags.max_inflight_bytes);
   for (const std::string& address : rpc->addresses()) spdlog::info("Serving gRPC on {}", address);
-  spdlog::info("Serving metrics on {}", http.address());
+  spdlog::info("Serving metrics on {}", http->address());
   spdlog::info("Ready");
 
   int signal = 0;

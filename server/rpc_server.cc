@@ -13,13 +13,13 @@
 #include <utility>
 
 #include "engine/status.h"
+#include "engine/usable_cores.h"
 #include "proto/admin.grpc.pb.h"
 #include "proto/inference.grpc.pb.h"
 #include "proto/wire_codec.h"
 #include "server/call_queue.h"
 #include "server/infer.h"
 #include "server/queries.h"
-#include "server/resources.h"
 
 namespace opserve {
 namespace {
@@ -92,13 +92,6 @@ void SetTransportOptions(grpc::ServerBuilder& builder, size_t max_request_bytes)
       static_cast<int>(std::min(max_request_bytes, kMaxMessageTensorBytes) + kEnvelopeBytes));
 }
 
-absl::Status CannotListen(const Address& address) {
-  return Error(absl::StatusCode::kUnavailable,
-               "--listen: cannot listen on {}; it is in use, or not an address that this process "
-               "may take",
-               address.ToString());
-}
-
 }  // namespace
 
 struct RpcServer::Grpc {
@@ -127,7 +120,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(std::span<const Addr
   std::vector<int> ports(addresses.size());
   for (size_t i = 0; i < addresses.size(); ++i) {
     // gRPC replaces a socket's file without looking whether it is in use.
-    if (addresses[i].IsLiveSocket()) return CannotListen(addresses[i]);
+    if (addresses[i].IsLiveSocket()) return addresses[i].CannotListen("--listen");
     builder.AddListeningPort(addresses[i].ToString(), grpc::InsecureServerCredentials(), &ports[i]);
   }
   std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues(UsableCores());
@@ -135,7 +128,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(std::span<const Addr
 
   grpc.server = builder.BuildAndStart();
   for (size_t i = 0; i < addresses.size(); ++i) {
-    if (ports[i] == 0) return CannotListen(addresses[i]);
+    if (ports[i] == 0) return addresses[i].CannotListen("--listen");
     self->addresses_.push_back(addresses[i].WithPort(ports[i]));
   }
   if (!grpc.server) return absl::InternalError("gRPC could not start");

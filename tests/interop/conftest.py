@@ -1,0 +1,40 @@
+"""Starts the real server, once for each back end."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import tritonclient.grpc as triton
+
+ROOT = Path(__file__).parents[2]
+SERVER = Path(os.environ.get("OPSERVE_BUILD_DIR", ROOT / "build")) / "bin/opserved"
+FREE_PORTS = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
+
+
+def read_address(server):
+    """Reads the server's log until it is ready."""
+    log = ""
+    for line in server.stderr:
+        log += line
+        if line.endswith("] Ready\n"):
+            return log.partition("Serving gRPC on ")[2].split()[0]
+    pytest.fail(f"opserved did not start:\n{log}")
+
+
+@pytest.fixture(scope="session", params=["cpu", "opencl"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def client(backend):
+    command = [SERVER, f"--backend={backend}", *FREE_PORTS]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            with triton.InferenceServerClient(read_address(server)) as connection:
+                yield connection
+        finally:
+            server.terminate()
+            log = server.communicate()[1]
+    assert server.returncode == 0, log

@@ -1,0 +1,285 @@
+// A running server: its metrics, many callers at once, callers that leave, and stopping.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <future>
+#include <random>
+#include <thread>
+
+#include "tests/reference/activations.h"
+#include "tests/reference/roi_pool.h"
+#include "tests/reference/softmax.h"
+#include "tests/server/caller.h"
+#include "tests/server/eventually.h"
+#include "tests/server/scratch_folder.h"
+#include "tests/server/server_process.h"
+
+namespace opserve {
+namespace {
+
+using namespace std::chrono_literals;
+using enum absl::StatusCode;
+using testing::ContainsRegex;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+TEST(Http, ServesHealthAndNothingElse) {
+  const ServerProcess server;
+  EXPECT_THAT(server.HttpGet("/healthz"), StartsWith("200\n"));
+  EXPECT_THAT(server.HttpGet("/readyz"), StartsWith("200\n"));
+  EXPECT_THAT(server.HttpGet("/"), StartsWith("404\n"));
+}
+
+TEST(Metrics, CountRequestsByModelAndCode) {
+  const ServerProcess server;
+  const Caller caller(server.address());
+  for (const char* model : {"elu", "ELU(alpha=2)", "elu(x_scale=1)", "no\"such\nthing", "nor"}) {
+    caller.Infer(VectorRequest(model, {1})).IgnoreError();
+  }
+  EXPECT_EQ(server.Metric(R"(opserve_requests_total{code="OK",model="elu"})"), 2);
+  EXPECT_EQ(server.Metric(R"(opserve_requests_total{code="INVALID_ARGUMENT",model="elu"})"), 1);
+  EXPECT_EQ(server.Metric(R"(opserve_request_duration_seconds_count{model="elu"})"), 3);
+  EXPECT_EQ(server.Metric(R"(opserve_queue_duration_seconds_count{model="elu"})"), 2);
+  EXPECT_EQ(server.Metric(R"-(opserve_request_duration_seconds_count{model="(invalid)"})-"), 2);
+  const std::string page = server.HttpGet("/metrics");
+  EXPECT_THAT(page, testing::Not(HasSubstr("such")));
+  EXPECT_THAT(page,
+              ContainsRegex(R"(device_up\{backend="cpu",device="[^"]+",hardware="false"\} 1)"));
+}
+
+TEST(Metrics, TimeEachStageOnADevice) {
+  const ServerProcess server({"--backend=cpu,opencl"});
+  const auto response = Caller(server.address())
+                            .Infer(VectorRequest("relu", std::vector<float>(100'000),
+                                                 "parameters { key: 'backend' "
+                                                 "value { string_param: 'opencl' } }"));
+  EXPECT_EQ(response.value().parameters().at("backend").string_param(), "opencl");
+  for (const char* stage : {"upload", "compute", "download"}) {
+    const std::string labels = fmt::format(R"({{backend="opencl",stage="{}"}})", stage);
+    EXPECT_EQ(server.Metric("opserve_stage_duration_seconds_count" + labels), 1);
+    EXPECT_GT(server.Metric("opserve_stage_duration_seconds_sum" + labels), 0);
+  }
+}
+
+TEST(Metrics, CallersCannotGrowTheModelLabel) {
+  const ServerProcess server;
+  const Caller caller(server.address());
+  for (int bits = 0; bits < 512; ++bits) {
+    std::string chain = "relu";
+    for (int i = 0; i < 9; ++i) chain += (bits >> i & 1) != 0 ? "|abs" : "|relu";
+    caller.Infer(VectorRequest(chain, {1})).IgnoreError();
+  }
+  EXPECT_EQ(server.Metric(R"-(opserve_request_duration_seconds_count{model="(other)"})-"), 256);
+  EXPECT_THAT(caller.Infer(VectorRequest("exp", {1})).status(), Is(kOk));
+  EXPECT_EQ(server.Metric(R"(opserve_requests_total{code="OK",model="exp"})"), 1);
+}
+
+// Requests of mixed operators, shapes and attribute values, with their right answers.
+class RandomWork {
+ public:
+  struct Item {
+    Request request;
+    std::vector<reference::Expected> expected;
+  };
+
+  explicit RandomWork(unsigned seed) : random_(seed) {}
+
+  Item Next() {
+    const int kind = Integer(0, 2);
+    return kind == 0 ? Activation() : kind == 1 ? Softmax() : RoiPool();
+  }
+
+ private:
+  int Integer(int low, int high) { return std::uniform_int_distribution(low, high)(random_); }
+  float Real(float low, float high) { return std::uniform_real_distribution(low, high)(random_); }
+
+  std::vector<float> AddX(Item& item, const std::vector<int64_t>& shape) {
+    int64_t size = 1;
+    for (const int64_t dimension : shape) size *= dimension;
+    std::vector<float> x(size);
+    for (float& value : x) value = Real(-8, 8);
+    AddInput(item.request, "x", shape, x);
+    return x;
+  }
+
+  Item Activation() {
+    Item item;
+    item.request.set_model_name(fmt::format("elu(alpha={})", Real(0.5, 2)));
+    const reference::ActivationChain elu(item.request.model_name());
+    for (const float x : AddX(item, {Integer(1, 3000)})) item.expected.push_back(elu(x));
+    return item;
+  }
+
+  Item Softmax() {
+    Item item;
+    const float beta = Real(0.5, 2);
+    const int axis = Integer(0, 1);
+    item.request.set_model_name(fmt::format("softmax(axis={})", axis));
+    (*item.request.mutable_parameters())["beta"].set_double_param(beta);
+    const std::vector<int64_t> shape = {Integer(1, 8), Integer(1, 1200)};
+    item.expected = reference::Softmax(AddX(item, shape), shape, axis, beta);
+    return item;
+  }
+
+  Item RoiPool() {
+    Item item;
+    const reference::RoiPool pool{Integer(1, 7), Integer(1, 7), Real(0.1, 0.5)};
+    item.request.set_model_name(fmt::format("roi_pool(pooled_h={}, pooled_w={}, spatial_scale={})",
+                                            pool.pooled_h, pool.pooled_w, pool.spatial_scale));
+    const std::vector<int64_t> shape = {2, Integer(1, 9), Integer(4, 20), Integer(4, 20)};
+    const std::vector<float> x = AddX(item, shape);
+    const int boxes = Integer(1, 6);
+    std::vector<float> rois;
+    for (int i = 0; i < boxes; ++i) {
+      rois.insert(rois.end(), {static_cast<float>(Integer(0, 1)), Real(-5, 30), Real(-5, 30),
+                               Real(30, 70), Real(30, 70)});
+    }
+    AddInput(item.request, "rois", {boxes, 5}, rois);
+    for (const float y : pool(x, shape, rois)) item.expected.push_back({y, /*tolerance=*/0});
+    return item;
+  }
+
+  std::mt19937 random_;
+};
+
+constexpr int kCallers = 64;
+constexpr int kCallsEach = 20;
+
+// Makes its calls, with a bad one among them, and counts the answers that shared a launch.
+void CallAndCheck(const std::string& address, const std::string& backend, int seed,
+                  std::atomic<int>& shared) {
+  const Caller caller(address);
+  RandomWork work(seed);
+  for (int i = 0; i < kCallsEach; ++i) {
+    if (i == seed % kCallsEach) {
+      EXPECT_THAT(caller.Infer(VectorRequest("softmax(axis=3)", {1})).status(),
+                  Is(kInvalidArgument));
+    }
+    const RandomWork::Item item = work.Next();
+    const auto response = caller.Infer(item.request);
+    ASSERT_THAT(response.status(), Is(kOk));
+    EXPECT_EQ(response->parameters().at("backend").string_param(), backend);
+    if (response->parameters().at("batch_size").int64_param() > 1) ++shared;
+    const std::vector<float> y = Values(response);
+    ASSERT_EQ(y.size(), item.expected.size());
+    for (size_t j = 0; j < y.size(); ++j) {
+      ASSERT_LE(reference::ErrorShare(item.expected[j], y[j]), 1)
+          << item.request.model_name() << ", element " << j << ", seed " << seed;
+    }
+  }
+}
+
+class ManyCallers : public testing::TestWithParam<std::string> {};
+
+TEST_P(ManyCallers, ShareLaunchesAndEachGetsItsOwnAnswer) {
+  const ServerProcess server({"--backend", GetParam()});
+  std::atomic<int> shared = 0;
+  {
+    std::vector<std::jthread> callers;
+    for (int seed = 0; seed < kCallers; ++seed) {
+      callers.emplace_back(CallAndCheck, server.address(), GetParam(), seed, std::ref(shared));
+    }
+  }
+  const std::string labels = fmt::format(R"({{backend="{}"}})", GetParam());
+  const double requests = server.Metric("opserve_batch_requests_sum" + labels).value();
+  const double launches = server.Metric("opserve_batch_requests_count" + labels).value();
+  fmt::print("{}: {} requests in {} launches\n", GetParam(), requests, launches);
+  EXPECT_EQ(requests, kCallers * kCallsEach);
+  EXPECT_LT(launches, requests);
+  EXPECT_GT(shared, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Backends, ManyCallers, testing::Values("cpu", "opencl"),
+                         [](const auto& test) { return test.param; });
+
+// A server, and a request of 4 MiB that keeps it busy long enough to be caught in flight.
+class SlowCall : public testing::Test {
+ protected:
+  static constexpr int64_t kBoxes = 1000;
+
+  SlowCall() {
+    std::vector<float> rois;
+    for (int i = 0; i < kBoxes; ++i) rois.insert(rois.end(), {0, 0, 0, 255, 255});
+    AddInput(slow_, "x", {1, 16, 256, 256}, std::vector<float>(16 << 16, 7));
+    AddInput(slow_, "rois", {kBoxes, 5}, rois);
+  }
+
+  // Returns once the server holds the request, or has already answered it.
+  std::future<absl::StatusOr<Response>> Begin(const Caller& caller) const {
+    auto call = std::async(std::launch::async, [&] { return caller.Infer(slow_); });
+    EXPECT_TRUE(Eventually(
+        [&] { return InflightBytes() > 0 || call.wait_for(0s) == std::future_status::ready; }));
+    return call;
+  }
+
+  double InflightBytes() const { return server_.Metric("opserve_inflight_bytes").value(); }
+
+  void ExpectServerGoesOn() {
+    EXPECT_TRUE(Eventually([&] { return InflightBytes() == 0; }));
+    EXPECT_THAT(Values(Caller(server_.address()).Infer(VectorRequest("abs", {-3}))),
+                ElementsAre(3));
+    EXPECT_EQ(server_.Stop(), 0) << server_.Log();
+  }
+
+  // A connection that the test can cut.
+  int Connect() const {
+    sockaddr_un name{.sun_family = AF_UNIX};
+    socket_path_.copy(name.sun_path, sizeof name.sun_path - 1);
+    const int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    EXPECT_EQ(connect(connection, reinterpret_cast<const sockaddr*>(&name), sizeof name), 0);
+    return connection;
+  }
+
+  ScratchFolder folder_;
+  std::string socket_path_ = folder_.path() + "/socket";
+  ServerProcess server_{{"--backend=cpu", "--listen=unix:" + socket_path_}};
+  Request slow_ = FromText("model_name: 'roi_pool(pooled_h=1, pooled_w=1)'");
+};
+
+TEST_F(SlowCall, ThatTimesOutHarmsNoOne) {
+  {
+    const Caller caller(server_.address());
+    // The deadline passes while the request is sent, while it waits, and while it runs.
+    for (const auto timeout : {0ms, 1ms, 3ms, 30ms, 30ms}) {
+      EXPECT_THAT(caller.Infer(slow_, timeout).status(),
+                  testing::AnyOf(Is(kDeadlineExceeded), Is(kOk)));
+    }
+  }
+  ExpectServerGoesOn();
+}
+
+TEST_F(SlowCall, WhoseCallerDisconnectsHarmsNoOne) {
+  for (const bool while_sending : {true, false}) {
+    const int connection = Connect();
+    const Caller caller(dup(connection));
+    auto call = while_sending ? std::async(std::launch::async, [&] { return caller.Infer(slow_); })
+                              : Begin(caller);
+    std::this_thread::sleep_for(2ms);
+    shutdown(connection, SHUT_RDWR);
+    close(connection);
+    call.wait();
+  }
+  ExpectServerGoesOn();
+}
+
+TEST_F(SlowCall, IsAnsweredBeforeTheServerStops) {
+  const Caller caller(server_.address());
+  auto call = Begin(caller);
+  EXPECT_EQ(server_.Stop(SIGTERM), 0) << server_.Log();
+  EXPECT_EQ(Values(call.get()), std::vector<float>(kBoxes * 16, 7));
+  EXPECT_THAT(caller.Infer(VectorRequest("abs", {1})).status(), Is(kUnavailable));
+}
+
+TEST(Stop, OnSigintWithADeviceOpen) {
+  ServerProcess server({"--backend=opencl"});
+  EXPECT_EQ(server.Stop(SIGINT), 0);
+  EXPECT_THAT(server.Log(), HasSubstr("Stopped"));
+}
+
+}  // namespace
+}  // namespace opserve
