@@ -3,8 +3,8 @@ target_link_libraries(opserve_conformance PUBLIC opserve_engine opserve_kernels 
                                                  GTest::gtest)
 
 opserve_add_test(conformance_test
-  SOURCES activation_test.cc batch_test.cc hard_cases_test.cc roi_pool_test.cc softmax_test.cc
-          types_test.cc
+  SOURCES activation_test.cc batch_test.cc hard_cases_test.cc harness_test.cc roi_pool_test.cc
+          softmax_test.cc types_test.cc
   LIBRARIES opserve_conformance)
 
 find_library(ARMNN_LIBRARY armnn REQUIRED)

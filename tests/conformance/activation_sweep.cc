@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <future>
+#include <iostream>
 #include <memory>
 #include <string>
 #include <thread>
@@ -219,6 +220,6 @@ int main(int argc, char** argv) {
   CLI11_PARSE(app, argc, argv);
 
   const absl::Status status = opserve::conformance::Main(sweep, backends, threads);
-  if (!status.ok()) fmt::print(stderr, "{}\n", std::string(status.message()));
+  if (!status.ok()) std::cerr << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

@@ -96,8 +96,7 @@ class ArmNn : public Conformance {
     const std::optional<Array> ours = Check(request);
     if (!ours) return;
 
-    // Both sides compute in float32, and Arm NN's 1 + exp(x) and exp(x) - 1 round near 1. The step
-    // that a narrow type adds is exact only up to float32's rounding of the decoded values.
+    // Each side has its own float32 error, and Arm NN's 1 + exp(x) and exp(x) - 1 round near 1.
     const Array theirs = RunArmNn(pair, x, ours->encoding);
     Report(request, ErrorsPastBound(x, *ours, [&](size_t i) {
              return reference::Expected{theirs[i], 2e-5 * std::abs(theirs[i]) + 1e-6};
