@@ -11,11 +11,15 @@ readonly BUILD_PACKAGES=(
   libegl-dev libgles-dev ocl-icd-opencl-dev opencl-clhpp-headers
 )
 
+# Arm NN is an oracle for the tests. Its package has another name on each distribution.
+armnn_backend=libarmnn-cpuref-backend22
+if grep --quiet '^ID=ubuntu' /etc/os-release; then armnn_backend=armnn-latest-ref; fi
+
 # With software drivers, so that the GPU back ends are tested on any machine.
 readonly TEST_PACKAGES=(
   libbenchmark-dev libgmock-dev libgtest-dev
   libegl-mesa0 libgl1-mesa-dri pocl-opencl-icd
-  python3-venv
+  libarmnn-dev "$armnn_backend" python3-venv
 )
 
 step() {
