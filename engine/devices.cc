@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/backends/cpu_backend.h"
+#include "engine/backends/opencl_devices.h"
 #include "engine/status.h"
 
 namespace opserve {
@@ -44,6 +45,7 @@ std::vector<Device> ChooseAutomatically(const Finder& find) {
 
 std::vector<Device> FindDevices(BackendKind backend) {
   if (backend == BackendKind::kCpu) return {FindCpu()};
+  if (backend == BackendKind::kOpenCl) return FindOpenClDevices();
   return {{.backend = backend, .name = "none", .problem = "this build lacks the back end"}};
 }
 

@@ -1,6 +1,14 @@
 find_package(hwy REQUIRED)
 find_path(GEMMLOWP_INCLUDE_DIR gemmlowp/fixedpoint/fixedpoint.h REQUIRED)
 
+file(GLOB shader_sources CONFIGURE_DEPENDS gpu/src/* math/*)
+add_custom_command(
+  OUTPUT embedded.cc
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.cc "-DFILES=${shader_sources}"
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/gpu/embed.cmake
+  DEPENDS ${shader_sources} gpu/embed.cmake
+  VERBATIM)
+
 add_library(opserve_kernels STATIC
   activations.cc
   roi_bins.cc
@@ -11,7 +19,10 @@ add_library(opserve_kernels STATIC
   cpu/fixed_point_softmax.cc
   cpu/lookup.cc
   cpu/roi_pool.cc
-  cpu/softmax.cc)
+  cpu/softmax.cc
+  gpu/program.cc
+  gpu/recipe.cc
+  embedded.cc)
 target_include_directories(opserve_kernels SYSTEM PRIVATE ${GEMMLOWP_INCLUDE_DIR})
 target_link_libraries(opserve_kernels PUBLIC opserve_data_type hwy::hwy absl::inlined_vector fmt::fmt)
 

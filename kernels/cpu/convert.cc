@@ -24,6 +24,7 @@ FUNCTION float Abs(float real) { return std::fabs(real); }
 FUNCTION float Floor(float real) { return std::floor(real); }
 FUNCTION float Min(float a, float b) { return a < b ? a : b; }
 FUNCTION float Max(float a, float b) { return a > b ? a : b; }
+FUNCTION bool TieExceeds(double tie, double scale, double size) { return tie * scale > size; }
 #include "kernels/math/codec.inc"
 #undef FUNCTION
 

@@ -63,6 +63,14 @@ FUNCTION Real Max(Real a, Real b) { return hn::Max(a.lanes, b.lanes); }
 FUNCTION Real Sqrt(Real x) { return hn::Sqrt(x.lanes); }
 FUNCTION Real Divide(Real a, Real b) { return a / b; }
 
+#undef HAS_FMA
+#if HWY_NATIVE_FMA
+#define HAS_FMA
+FUNCTION Real MulAdd(Real a, Real b, Real c) { return hn::MulAdd(a.lanes, b.lanes, c.lanes); }
+#else
+FUNCTION Real Head(Real x) { return hn::And(x.lanes, hn::BitCast(kFloats, hn::Set(kInts, -4096))); }
+#endif
+
 // ln 2 in two parts. The first has few enough bits that its product with an exponent is exact.
 inline constexpr float kLn2High = 0.693359375f;
 inline constexpr float kLn2Low = -2.12194440e-4f;

@@ -86,9 +86,13 @@ ACTIVATION(elu, "x if x > 0, else alpha * (e^x - 1)", kUnknown, ATTRIBUTE(alpha,
   return Where(x > 0.0f, x, alpha * Expm1(x));
 })
 
+// With a small negative alpha, e^z can overflow where the result does not. Its square root cannot.
 ACTIVATION(celu, "x if x > 0, else alpha * (e^(x / alpha) - 1)", kUnknown,
            ATTRIBUTE(alpha, 1, kNonZero), {
-  return Where(x > 0.0f, x, alpha * Expm1(x / alpha));
+  Real z = x / alpha;
+  Real root = Exp(0.5f * z);
+  Real below = Where(Abs(z) < kSmallExponent, alpha * SmallExpm1(z), alpha * root * root - alpha);
+  return Where(x > 0.0f, x, below);
 })
 
 ACTIVATION(selu, "gamma * elu(x, alpha)", kUnknown,
@@ -123,7 +127,7 @@ ACTIVATION(mish, "x * tanh(softplus(x))", kUnknown, , {
 
 ACTIVATION(hard_sigmoid, "clip(alpha * x + beta, 0, 1)", kUnknown,
            ATTRIBUTE(alpha, 0.2, kFinite) ATTRIBUTE(beta, 0.5, kFinite), {
-  return Clamp(Times(alpha, x) + beta, 0.0f, 1.0f);
+  return Clamp(MulAdd(alpha, Clamp(x, -kLargestFinite, kLargestFinite), beta), 0.0f, 1.0f);
 })
 
 ACTIVATION(hard_swish, "x * clip(x / 6 + 1 / 2, 0, 1)", kUnknown, , {

@@ -1,6 +1,9 @@
 // Stored elements to float32 and back, in the shared dialect. It uses only integer operations and
 // float operations that every device rounds correctly, so all back ends give the same bits.
 // Callers pass a constant `type`, which leaves one branch-free path.
+//
+// Besides the usual, each language supplies TieExceeds(tie, scale, size): whether tie * scale,
+// unrounded, is above size. `tie` is a whole number and a half, and the others are not negative.
 
 #ifndef HAS_HALF_CONVERSIONS
 FUNCTION float HalfToFloat(uint bits) {
@@ -50,11 +53,11 @@ FUNCTION uint EncodeElement(DataType type, float real, float scale, float invers
   if (type == kFp32) return AsUint(real);
   if (type == kFp16) return FloatToHalf(real);
   if (type == kBf16) return FloatToBfloat(real);
-  // The inverse only finds the nearest tie. Comparing with the tie itself sends it away from zero
-  // at any scale, with no division.
+  // The inverse only finds the nearest tie. Comparing with that rounds the exact quotient, with no
+  // division.
   float size = Abs(real);
   float tie = Floor(size * inverse_scale) + 0.5f;
-  float steps = tie + (size >= tie * scale ? 0.5f : -0.5f);
+  float steps = tie + (TieExceeds(tie, scale, size) ? -0.5f : 0.5f);
   float q = IsNan(real) ? zero_point : zero_point + (real < 0.0f ? -steps : steps);
   // Adding 1.5 * 2^23 leaves q's two's complement in the low bits.
   return AsUint(Min(Max(q, LowestOf(type)), HighestOf(type)) + 12582912.0f);

@@ -6,6 +6,7 @@
 //   Exp           to 4e-7 near 0 and 4e-6 at worst; may flush results under 1e-37; 0 at -inf
 //   Log, Sqrt     of a positive normal number; Sqrt also of 0 and inf
 //   Divide(a, b)  for b >= 1, to a few ulp; may give 0 once b is past 2^126
+//   MulAdd        with HAS_FMA; else Head(x), which is x cut to 12 significant bits
 //
 // The polynomials are minimax fits, of the lowest degree that leaves room in the 1e-5 bound.
 
@@ -19,11 +20,21 @@ FUNCTION Real Clamp(Real x, Real low, Real high) { return Min(Max(x, low), high)
 // factor * x, where a factor of 0 beats an infinite x, as it does in the limit.
 FUNCTION Real Times(Real factor, Real x) { return factor * Where(factor == 0.0f, 0.0f, x); }
 
-// e^x - 1, which cancels near 0. The polynomial is within 2.2e-7.
-FUNCTION Real Expm1(Real x) {
-  Real p = 0.499996632f + x * (0.166667581f + x * (0.0418212153f + x * 0.00833698176f));
-  return Where(Abs(x) < 0.3f, x + x * x * p, Exp(x) - 1.0f);
+#ifndef HAS_FMA
+// a * b + c for finite operands, even where the sum cancels: the heads' product is exact.
+FUNCTION Real MulAdd(Real a, Real b, Real c) {
+  return (Head(a) * Head(b) + c) + (Head(a) * (b - Head(b)) + (a - Head(a)) * b);
 }
+#endif
+
+// e^x - 1 cancels near 0, where this polynomial is within 2.2e-7 of it.
+#define kSmallExponent 0.3f
+FUNCTION Real SmallExpm1(Real x) {
+  Real p = 0.499996632f + x * (0.166667581f + x * (0.0418212153f + x * 0.00833698176f));
+  return x + x * x * p;
+}
+
+FUNCTION Real Expm1(Real x) { return Where(Abs(x) < kSmallExponent, SmallExpm1(x), Exp(x) - 1.0f); }
 
 // ln(1 + e^x) = max(x, 0) + ln(1 + e), with e = e^-|x| in [0, 1]. The polynomial is within 1.5e-6.
 FUNCTION Real Softplus(Real x) {

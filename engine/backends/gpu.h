@@ -1,0 +1,55 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "engine/backend.h"
+#include "engine/backends/round.h"
+#include "kernels/gpu/program.h"
+
+namespace opserve {
+
+// What a GPU API must do for MakeGpuBackend. One thread uses it, apart from the const methods.
+class Gpu {
+ public:
+  struct Limits {
+    size_t max_arena_bytes = 0;
+    int max_group_size = 0;
+    bool hardware = false;
+  };
+
+  // A built program. It is destroyed before its Gpu.
+  class Executable {
+   public:
+    virtual ~Executable() = default;
+  };
+
+  struct Dispatch {
+    Executable* executable;
+    const Round::Launch* launch;
+  };
+
+  virtual ~Gpu() = default;
+
+  virtual Limits limits() const = 0;
+  virtual bool Has(kernels::gpu::Kernel /*kernel*/) const { return true; }
+
+  // A failure's message is the compiler's log.
+  virtual absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program,
+                                                            int group_size) = 0;
+
+  // Uploads the round's input, runs `dispatches` in order, and hands the round its output.
+  virtual absl::StatusOr<RunReport> Execute(const Round& round,
+                                            std::span<const Dispatch> dispatches) = 0;
+};
+
+// A back end that packs batches into rounds, and builds each program once.
+std::unique_ptr<Backend> MakeGpuBackend(std::unique_ptr<Gpu> gpu);
+
+// The capacity for an arena that must grow to `bytes`. Growing by steps keeps regrowth rare.
+size_t ArenaCapacity(size_t bytes);
+
+}  // namespace opserve

@@ -1,0 +1,111 @@
+#include "engine/backends/opencl_devices.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "engine/backends/opencl_api.h"
+#include "engine/status.h"
+
+namespace opserve {
+namespace {
+
+Device Unusable(std::string name, std::string problem) {
+  return {.backend = BackendKind::kOpenCl, .name = std::move(name), .problem = std::move(problem)};
+}
+
+std::string ProblemWith(const cl::Device& device) {
+  if (device.getInfo<CL_DEVICE_AVAILABLE>() == CL_FALSE)
+    return "the driver says that it is unavailable";
+  if (device.getInfo<CL_DEVICE_COMPILER_AVAILABLE>() == CL_FALSE)
+    return "the driver has no compiler";
+  if (device.getInfo<CL_DEVICE_ENDIAN_LITTLE>() == CL_FALSE) return "it is big-endian";
+  const std::string version = device.getInfo<CL_DEVICE_OPENCL_C_VERSION>();
+  if (absl::StartsWith(version, "OpenCL C 1.0") || absl::StartsWith(version, "OpenCL C 1.1")) {
+    return fmt::format("it has {}, and 1.2 is needed; update the driver", version);
+  }
+  if (device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>() < 64)
+    return "its work groups hold fewer than 64 items";
+  return "";
+}
+
+std::string IdentityOf(const cl::Device& device) {
+  if (!HasExtension(device, "cl_khr_device_uuid")) return "";
+  std::array<char, CL_UUID_SIZE_KHR> uuid{};
+  clGetDeviceInfo(device(), CL_DEVICE_UUID_KHR, uuid.size(), uuid.data(), nullptr);
+  return absl::BytesToHexString({uuid.data(), uuid.size()});
+}
+
+Device Examine(const cl::Device& device) {
+  const std::string name(absl::StripAsciiWhitespace(device.getInfo<CL_DEVICE_NAME>()));
+  // Mesa's Rusticl can present llvmpipe as a GPU.
+  const bool hardware = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0 &&
+                        !absl::StrContains(name, "llvmpipe");
+  return {.backend = BackendKind::kOpenCl,
+          .name = name,
+          .hardware = hardware,
+          .identity = IdentityOf(device),
+          .problem = ProblemWith(device),
+          .open = [device, hardware]() -> absl::StatusOr<std::unique_ptr<Backend>> {
+            ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, OpenOpenCl(device, hardware));
+            return MakeGpuBackend(std::move(gpu));
+          }};
+}
+
+void AddDevicesOf(const cl::Platform& platform, std::vector<Device>& found) {
+  std::string name = "an unnamed driver";
+  try {
+    name = platform.getInfo<CL_PLATFORM_NAME>();
+    std::vector<cl::Device> devices;
+    platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
+    for (const cl::Device& device : devices) found.push_back(Examine(device));
+    if (devices.empty()) {
+      found.push_back(Unusable(name,
+                               "the driver finds no device; check that this user can open "
+                               "the GPU's files in /dev"));
+    }
+  } catch (const cl::Error& error) {
+    found.push_back(Unusable(name, Describe(error) + "; reinstall the driver"));
+  }
+}
+
+}  // namespace
+
+bool HasExtension(const cl::Device& device, const std::string& name) {
+  return absl::StrContains(" " + device.getInfo<CL_DEVICE_EXTENSIONS>() + " ", " " + name + " ");
+}
+
+std::vector<Device> FindOpenClDevices() {
+  cl_uint count = 0;
+  clGetPlatformIDs(0, nullptr, &count);  // The loader reports having no driver as an error.
+  std::vector<cl_platform_id> platforms(count);
+  clGetPlatformIDs(count, platforms.data(), nullptr);
+
+  std::vector<Device> found;
+  for (cl_platform_id platform : platforms) AddDevicesOf(cl::Platform(platform), found);
+
+  // Containers often get NVIDIA's library without the file that registers it.
+  std::error_code ignored;
+  const auto is_nvidia = [](const Device& device) {
+    return absl::StrContains(device.name, "NVIDIA");
+  };
+  if (std::filesystem::exists("/dev/nvidiactl", ignored) &&
+      std::ranges::none_of(found, is_nvidia)) {
+    found.insert(found.begin(),
+                 Unusable("NVIDIA GPU",
+                          "its OpenCL driver is not registered; write the line "
+                          "libnvidia-opencl.so.1 to /etc/OpenCL/vendors/nvidia.icd"));
+  }
+  if (found.empty()) {
+    found.push_back(Unusable("none",
+                             "no OpenCL driver loads; install your GPU vendor's, and check "
+                             "that a file in /etc/OpenCL/vendors names it"));
+  }
+  return found;
+}
+
+}  // namespace opserve

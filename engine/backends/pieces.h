@@ -1,0 +1,42 @@
+// Cuts a stage that is too large for a device into independent pieces.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "kernels/stage.h"
+
+namespace opserve {
+
+// Part of a tensor: `count` runs of `length` bytes, whose starts are `pitch` apart.
+struct Region {
+  size_t offset = 0;
+  size_t length = 0;
+  size_t count = 1;
+  size_t pitch = 0;
+
+  size_t bytes() const { return length * count; }
+  void Gather(const std::byte* tensor, std::byte* dense) const;
+  void Scatter(const std::byte* dense, std::byte* tensor) const;
+};
+
+// A stage of its own, on the dense form of its regions.
+struct Piece {
+  kernels::Stage stage;
+  Region x;
+  Region y;
+};
+
+struct PieceLimits {
+  size_t preferred_bytes;  // Pieces are cut until they take this much of each arena, or less.
+  size_t max_bytes;        // One that cannot be cut further may take this much.
+  int group_size;
+};
+
+// No pieces if y is empty. Nothing if the stage cannot be cut small enough, which happens when one
+// line of a softmax, or one channel of a map, is past the limit. The cuts depend on the stage
+// alone, so its results are the same in any batch.
+std::optional<std::vector<Piece>> Cut(const kernels::Stage& stage, const PieceLimits& limits);
+
+}  // namespace opserve

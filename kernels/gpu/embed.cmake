@@ -1,0 +1,11 @@
+# Writes OUTPUT, a C++ source that holds the text of each of FILES under its file name.
+set(text "#include \"kernels/gpu/embedded.h\"\n\n#include <map>\n\n")
+string(APPEND text "std::string_view opserve::kernels::gpu::Embedded(std::string_view name) {\n")
+string(APPEND text "  static const std::map<std::string_view, std::string_view> files = {\n")
+foreach(path IN LISTS FILES)
+  cmake_path(GET path FILENAME name)
+  file(READ ${path} contents)
+  string(APPEND text "{\"${name}\", R\"embedded(${contents})embedded\"},\n")
+endforeach()
+string(APPEND text "  };\n  return files.at(name);\n}\n")
+file(WRITE ${OUTPUT} "${text}")

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "kernels/activations.h"
+#include "opserve/data_type.h"
+
+namespace opserve::kernels::gpu {
+
+enum class Language : uint8_t { kOpenCl, kGlslCompute };
+
+enum class Kernel : uint8_t {
+  kElementwise,
+  kLookup,
+  kSoftmax,
+  kLogSoftmax,
+  kFixedPointSoftmax,
+  kRoiTiles,
+  kRoiPool,
+};
+
+// Everything that a kernel is compiled for. No shape or attribute value is part of it.
+struct Program {
+  Kernel kernel = Kernel::kElementwise;
+  DataType x = DataType::kFp32;
+  DataType y = DataType::kFp32;
+  bool columns = false;  // For the softmaxes.
+  uint8_t pass = 0;      // For the softmaxes: kWholeLines or the like.
+  absl::InlinedVector<const Activation*, 2> activations;
+
+  // For messages, such as "sigmoid (FP16 to FP16)".
+  std::string Name() const;
+
+  // The whole text. `group_size` is 64, 128 or 256.
+  std::string Source(Language language, int group_size) const;
+
+  bool operator==(const Program&) const = default;
+
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const Program& p) {
+    return Hash::combine(std::move(hash), p.kernel, p.x, p.y, p.columns, p.pass, p.activations);
+  }
+};
+
+}  // namespace opserve::kernels::gpu

@@ -1,0 +1,68 @@
+// The shared dialect in OpenCL C 1.2. functions.inc states the contracts.
+
+#define FUNCTION static inline __attribute__((always_inline))
+#define STRUCT(name)        \
+  typedef struct name name; \
+  struct name
+#define UNROLL _Pragma("unroll")
+
+#define Real float
+#define DataType int
+#define Uint4 (uint4)
+#define Float4 (float4)
+#define ToInt(x) ((int)(x))
+#define ToUint(x) ((uint)(x))
+#define AsFloat as_float
+#define AsUint as_uint
+#define AsFloat4 as_float4
+#define AsUint4 as_uint4
+
+#define kInfinity INFINITY
+#define kNan NAN
+
+FUNCTION float Where(bool condition, float a, float b) { return condition ? a : b; }
+FUNCTION bool IsNan(float x) { return isnan(x); }
+FUNCTION float Abs(float x) { return fabs(x); }
+FUNCTION float Min(float a, float b) { return fmin(a, b); }
+FUNCTION float Max(float a, float b) { return fmax(a, b); }
+FUNCTION float Floor(float x) { return floor(x); }
+FUNCTION float Log(float x) { return log(x); }
+FUNCTION float Sqrt(float x) { return sqrt(x); }
+FUNCTION bool TieExceeds(float tie, float scale, float size) { return fma(tie, scale, -size) > 0; }
+
+#define HAS_FMA
+FUNCTION float MulAdd(float a, float b, float c) { return fma(a, b, c); }
+
+#ifdef HAS_PTX
+// Without their care for subnormals, which the contracts waive, these are one instruction each.
+FUNCTION float Exp(float x) {
+  float y;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f));
+  return y;
+}
+FUNCTION float Divide(float a, float b) {
+  float inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
+  return a * inverse;
+}
+#else
+FUNCTION float Exp(float x) { return exp2(x * 1.44269504f); }
+FUNCTION float Divide(float a, float b) { return a / b; }
+#endif
+
+FUNCTION int LeadingZeros(int x) { return clz(x); }
+
+// The high word of a * b, in .x, and the low word in .y.
+FUNCTION int2 MultiplyWide(int a, int b) { return (int2)(mul_hi(a, b), as_int((uint)a * (uint)b)); }
+
+// These work without cl_khr_fp16, and on private memory they are single instructions.
+#define HAS_HALF_CONVERSIONS
+FUNCTION float HalfToFloat(uint bits) {
+  const ushort stored = bits;
+  return vload_half(0, (const half*)&stored);
+}
+FUNCTION uint FloatToHalf(float real) {
+  ushort stored;
+  vstore_half_rte(real, 0, (half*)&stored);
+  return stored;
+}

@@ -1,0 +1,28 @@
+// Activations. Activate(memory, table, x) is generated from the chain's steps.
+
+SHARED_WORDS(1);
+
+FUNCTION uint Transform(Memory memory, Header header, uint bits) {
+  return Encode(header, Activate(memory, header.table, Decode(header, bits)));
+}
+
+FUNCTION void Run(Memory memory, Record record, int group, int lane) {
+  Header header = record.header;
+  int quads = (record.count + 3) >> 2;  // The arenas have room for a whole last quad.
+  int first = group * (GROUP_SIZE * kElementwiseQuads) + lane;
+
+  // All loads are in flight before the first is needed.
+  uint4 held[kElementwiseQuads];
+  UNROLL for (int j = 0; j < kElementwiseQuads; ++j) {
+    held[j] = LoadVector(memory, (header.x >> 2) + min(first + j * GROUP_SIZE, quads - 1));
+  }
+  UNROLL for (int j = 0; j < kElementwiseQuads; ++j) {
+    uint4 x = UnpackQuad(held[j]);
+    held[j] = PackQuad(Uint4(Transform(memory, header, x.x), Transform(memory, header, x.y),
+                             Transform(memory, header, x.z), Transform(memory, header, x.w)));
+  }
+  UNROLL for (int j = 0; j < kElementwiseQuads; ++j) {
+    int quad = first + j * GROUP_SIZE;
+    if (quad < quads) StoreVector(memory, (header.y >> 2) + quad, held[j]);
+  }
+}

@@ -1,0 +1,52 @@
+// A kernel's view of memory, in OpenCL C. memory.glsl has the same names.
+//
+// OpenCL C has no global buffers, so a function that touches memory takes `Memory memory`.
+
+STRUCT(Memory) {
+  global const Record* record_arena;
+  global const uint* input_arena;
+  global uint* output_arena;
+  global uint4* scratch_arena;
+  local uint* group_memory;
+};
+
+#define records (memory.record_arena)
+#define x_vectors ((global const XVector*)memory.input_arena)
+#define y_vectors ((global YVector*)memory.output_arena)
+#define scratch_slots (memory.scratch_arena)
+#define shared_words (memory.group_memory)
+
+#define SHARED_WORDS(count) enum { kSharedWords = count }
+#define Barrier() barrier(CLK_LOCAL_MEM_FENCE)
+
+#define JOIN_TOKENS(a, b) a##b
+#define UNSIGNED(bits) JOIN_TOKENS(Bits, bits)
+typedef uchar Bits8;
+typedef ushort Bits16;
+typedef uint Bits32;
+
+FUNCTION uint InputWord(Memory memory, int index) { return memory.input_arena[index]; }
+
+FUNCTION uint LoadElementBits(Memory memory, int index) {
+  return ((global const UNSIGNED(X_BITS)*)memory.input_arena)[index];
+}
+
+// The bits above the element are ignored.
+FUNCTION void StoreElementBits(Memory memory, int index, uint bits) {
+  ((global UNSIGNED(Y_BITS)*)memory.output_arena)[index] = bits;
+}
+
+// From shared memory that holds elements of y's type.
+FUNCTION uint SharedElementBits(Memory memory, int index) {
+  return ((local const UNSIGNED(Y_BITS)*)memory.group_memory)[index];
+}
+
+#define ENTRY_POINT                                                                        \
+  kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void Launch(              \
+      global const uint* restrict input_arena, global uint* restrict output_arena,         \
+      global uint4* restrict scratch_arena, int record_word, int record_count) {           \
+    local uint group_memory[kSharedWords];                                                 \
+    const Memory memory = {(global const Record*)(input_arena + record_word), input_arena, \
+                           output_arena, scratch_arena, group_memory};                     \
+    RunGroup(memory, record_count, get_group_id(0), get_local_id(0));                      \
+  }

@@ -1,0 +1,26 @@
+// The first launch of roi_pool. It decodes the map into scratch as [image][tile][cell][quad of
+// channels], so that pooling reads whole cache lines, whatever the layout and type.
+
+SHARED_WORDS(1);
+
+FUNCTION void Run(Memory memory, Record record, int group, int lane) {
+  int slot = group * GROUP_SIZE + lane;
+  int plane = (slot >> record.tile_shift) / record.cells;
+  int cell = (slot >> record.tile_shift) - plane * record.cells;
+  int image = plane / record.tiles;
+  if (image >= record.images) return;
+  int quad = ((plane - image * record.tiles) << record.tile_shift) +
+             (slot & ((1 << record.tile_shift) - 1));
+
+  bool channels_last = record.channels_last == 1;
+  int first = record.header.x + image * record.channels * record.cells +
+              (channels_last ? cell * record.channels : cell);
+  float values[4];
+  UNROLL for (int k = 0; k < 4; ++k) {
+    int channel = min(4 * quad + k, record.channels - 1);
+    uint bits = LoadElementBits(memory, first + (channels_last ? channel : channel * record.cells));
+    values[k] = Decode(record.header, bits);
+  }
+  scratch_slots[record.header.scratch + slot] =
+      AsUint4(Float4(values[0], values[1], values[2], values[3]));
+}

@@ -1,0 +1,58 @@
+// The arithmetic of the bit-exact 8-bit softmax, for softmax.inc. It gives the bits of gemmlowp's
+// fixed-point routines. The exponentials come from the host, and sit in shared memory.
+
+#define Number int
+#define kAbsent (-256)  // So far below any value that it indexes the zeros after the table.
+#define kZero 0
+#define kTableWords 512
+#define NumberFromBits ToInt
+#define NumberToBits ToUint
+
+#define kSignBit (X_TYPE == kInt8 ? 0x80u : 0u)
+#define kFullSum 0x10000000  // From this sum on, every probability rounds to 0.
+
+FUNCTION int ValueOf(Header header, uint bits) { return ToInt(bits ^ kSignBit); }
+FUNCTION int Greater(int a, int b) { return max(a, b); }
+FUNCTION int Plus(int a, int b) { return min(a + b, kFullSum); }
+
+FUNCTION int TermOf(Memory memory, Record record, int value, int peak) {
+  return ToInt(shared_words[peak - value]);
+}
+
+// From Q0.31 to Q12.19.
+FUNCTION int MassOf(int term) { return ToInt((ToUint(term) + 2048u) >> 12); }
+
+// SaturatingRoundingDoublingHighMul, for operands that are not both the lowest integer.
+FUNCTION int Multiply(int a, int b) {
+  int2 product = MultiplyWide(a, b);
+  return product.x * 2 + ToInt(((ToUint(product.y) >> 30) + 1u) >> 1);
+}
+
+// 1 / (1 + x) in Q0.31, for x in [0, 1): three Newton steps in Q2.29, from 48/17 - 32/17 d.
+FUNCTION int OneOverOnePlus(int x) {
+  int half_denominator = (x >> 1) + 0x40000000;
+  int estimate = 1515870810 + Multiply(half_denominator, -1010580540);
+  UNROLL for (int i = 0; i < 3; ++i) {
+    estimate += 4 * Multiply(estimate, 0x20000000 - Multiply(half_denominator, estimate));
+  }
+  return estimate >= 0x40000000 ? 0x7fffffff : estimate * 2;
+}
+
+STRUCT(Normalizer) {
+  int reciprocal;
+  int shift;
+};
+
+FUNCTION Normalizer NormalizerOf(int sum) {
+  int headroom = LeadingZeros(sum);
+  Normalizer normalizer;
+  normalizer.reciprocal =
+      sum < kFullSum ? OneOverOnePlus(ToInt((ToUint(sum) << headroom) & 0x7fffffffu)) : 0;
+  normalizer.shift = min(35 - headroom, 31);
+  return normalizer;
+}
+
+FUNCTION uint ResultOf(Header header, int term, Normalizer normalizer) {
+  uint product = ToUint(Multiply(normalizer.reciprocal, term));
+  return min(((product >> (normalizer.shift - 1)) + 1u) >> 1, 255u) ^ kSignBit;
+}
