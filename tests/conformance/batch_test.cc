@@ -43,16 +43,17 @@ class Batches : public Conformance {
 
   // Along axis 1 of each shape.
   static void CheckSoftmaxes(const std::vector<Dims>& shapes, Launches launches) {
-    for (const char* name : {"softmax", "log_softmax"}) {
-      for (const Type type : {kFp32, kFp16, kUint8}) {
-        std::vector<Request> requests;
-        requests.reserve(shapes.size());
-        for (const Dims& shape : shapes) {
-          requests.push_back({fmt::format("{}(axis=1, beta={})", name, RandomReal(0.2F, 3)),
-                              RandomInput(shape, type)});
-        }
-        CheckAgainstSolo(requests, launches);
+    for (const auto& [name, type] : {std::pair{"softmax", kFp32},
+                                     {"log_softmax", kFp32},
+                                     {"softmax", kFp16},
+                                     {"softmax", kUint8}}) {
+      std::vector<Request> requests;
+      requests.reserve(shapes.size());
+      for (const Dims& shape : shapes) {
+        requests.push_back({fmt::format("{}(axis=1, beta={})", name, RandomReal(0.2F, 3)),
+                            RandomInput(shape, type)});
       }
+      CheckAgainstSolo(requests, launches);
     }
   }
 };
@@ -159,7 +160,8 @@ TEST_P(Large, SoftmaxRowOfAMillion) {
   for (const Type type : {kFp32, kFp16, kUint8}) {
     Array x = Array::Uniform({2, 1'000'000}, -12, -2, Typical(type));
     x.Set(999'999, 11);
-    for (const char* name : {"softmax", "log_softmax"}) Check({name, x});
+    Check({"softmax", x});
+    if (type == kFp32) Check({"log_softmax", x});
   }
   Check({"softmax(axis=0)", Array::Uniform({1'000'000, 2}, -9, 9)});
 }

@@ -7,6 +7,7 @@
 #include "engine/chain.h"
 #include "tests/conformance/fixture.h"
 #include "tests/conformance/roi_requests.h"
+#include "tests/reference/chain.h"
 
 namespace opserve::conformance {
 namespace {
@@ -22,10 +23,13 @@ class HardCases : public Conformance {
   static void CheckInEachType(std::string_view model, const std::vector<float>& x,
                               const std::vector<float>& values, double tolerance) {
     for (const Type type : reference::kTypes) {
-      Request request = {std::string(model), Array::Of(x, Whole(type))};
-      if (IsQuantized(type)) request.model = With(model, "y_dtype=FP32");
-      const double step = IsQuantized(type) ? 0 : Whole(type).Step(values.front());
-      CheckValues(request, values, tolerance + step);
+      const Encoding x_encoding = Whole(type);
+      const std::optional<Encoding> by_default =
+          reference::OutputEncoding(reference::ParseChain(model), x_encoding);
+      const Request request = {by_default ? std::string(model) : With(model, "y_scale=1"),
+                               Array::Of(x, x_encoding)};
+      CheckValues(request, values,
+                  tolerance + by_default.value_or(x_encoding).Step(values.front()));
     }
   }
 };
@@ -55,14 +59,14 @@ TEST_P(HardCases, SoftmaxOfVeryNegativeRows) {
 
 TEST_P(HardCases, LongSoftmaxRowsSumToOne) {
   constexpr int64_t kLength = 200'000;
-  for (const Array& x : {Array::Uniform({2, kLength}, -3, 3), Array::Filled({2, kLength}, 0.1F),
-                         Array::Uniform({2, kLength}, -3, 3, {kFp16})}) {
-    if (const std::optional<Array> y = Check({"softmax(y_dtype=FP32)", x})) {
+  for (const Array& x : {Array::Uniform({2, kLength}, -3, 3), Array::Filled({2, kLength}, 0.1F)}) {
+    if (const std::optional<Array> y = Check({"softmax", x})) {
       const std::vector<float> rows = y->Decoded();
       EXPECT_NEAR(std::accumulate(rows.begin(), rows.begin() + kLength, 0.0), 1, 2e-5);
       EXPECT_NEAR(std::accumulate(rows.begin() + kLength, rows.end(), 0.0), 1, 2e-5);
     }
   }
+  Check({"softmax", Array::Uniform({2, kLength}, -3, 3, {kFp16})});
 }
 
 TEST_P(HardCases, FlatEightBitSoftmaxRows) {

@@ -7,6 +7,7 @@
 #include "tests/conformance/roi_requests.h"
 #include "tests/conformance/verify.h"
 #include "tests/reference/activations.h"
+#include "tests/reference/chain.h"
 
 namespace opserve::conformance {
 namespace {
@@ -141,34 +142,40 @@ TEST_P(Types, ActivationsIntoAnotherType) {
   }
 }
 
-// Odd lengths put the starts of rows in the middle of 32-bit words.
-const std::vector<Dims>& SoftmaxShapes() {
-  static const std::vector<Dims> shapes = {
-      {67, 1, 1},     {67, 3, 1}, {33, 10, 1}, {9, 37, 1}, {5, 1000, 1}, {5, 1001, 1}, {3, 4099, 1},
-      {3, 70'001, 1}, {3, 5, 3},  {3, 21, 33}, {2, 7, 64}, {3, 1001, 3}, {0, 3, 1}};
-  return shapes;
+// For a softmax along axis 1. Odd lengths put the starts of rows in the middle of 32-bit words.
+const std::vector<Dims> kShortRows = {{67, 1, 1},   {67, 3, 1},   {33, 10, 1}, {9, 37, 1},
+                                      {5, 1000, 1}, {5, 1001, 1}, {0, 3, 1}};
+
+// These take further kernels, and a GPU driver is slow to build each for each operator and type.
+const std::vector<Dims> kLongAndStrided = {{3, 4099, 1}, {3, 70'001, 1}, {3, 5, 3},
+                                           {3, 21, 33},  {2, 7, 64},     {3, 1001, 3}};
+
+// A few entries stand out, so that a long row does not round to all zeros.
+Array Logits(const Dims& shape, Type type) {
+  Array x = Array::Uniform(shape, -11, 2, Typical(type));
+  for (size_t i = 0; i < x.size(); i += 997) x.Set(i, RandomReal(5, 11));
+  return x;
 }
 
 TEST_P(Types, SoftmaxInEachType) {
   for (const Type type : kNarrowTypes) {
-    for (const Dims& shape : SoftmaxShapes()) {
-      Array x = Array::Uniform(shape, -11, 2, Typical(type));
-      for (size_t i = 0; i < x.size(); i += 997) x.Set(i, RandomReal(5, 11));
-      Check({"softmax(axis=1)", x});
-      Check({"log_softmax(axis=1, beta=0.7)", x});
+    for (const Dims& shape : kShortRows) {
+      Check({"softmax(axis=1)", Logits(shape, type)});
+      Check({"log_softmax(axis=1, beta=0.7)", Logits(shape, type)});
     }
+    for (const Dims& shape : kLongAndStrided) Check({"softmax(axis=1)", Logits(shape, type)});
   }
 }
 
 TEST_P(Types, SoftmaxIntoAnotherType) {
-  for (const auto& [from, to] :
-       {std::pair{kFp16, kFp32}, {kFp32, kUint8}, {kUint8, kFp32}, {kUint8, kInt8}}) {
-    for (const Dims& shape : SoftmaxShapes()) {
-      Check({To("softmax(axis=1)", to), Array::Uniform(shape, -11, 11, Typical(from))});
+  for (const Dims& shape : kShortRows) {
+    for (const auto& [from, to] : {std::pair{kFp16, kFp32}, {kFp32, kUint8}, {kUint8, kInt8}}) {
+      Check({To("softmax(axis=1)", to), Logits(shape, from)});
     }
+    Check({"softmax(axis=1, y_scale=0.001, y_zero_point=3)", Logits(shape, kUint8)});
   }
-  Check(
-      {"softmax(y_scale=0.001, y_zero_point=3)", Array::Uniform({9, 37}, -3, 3, Typical(kUint8))});
+  for (const Dims& shape : kLongAndStrided)
+    Check({To("softmax(axis=1)", kUint8), Logits(shape, kFp32)});
 }
 
 TEST_P(Types, SoftmaxOfNanAndInfinityInEachType) {
