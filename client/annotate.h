@@ -10,7 +10,8 @@ namespace opserve::internal {
 
 // The error `status`, with "`subject`: " before its message.
 inline absl::Status Annotate(std::string_view subject, const absl::Status& status) {
-  return {status.code(), fmt::format("{}: {}", subject, std::string(status.message()))};
+  return {status.code(),
+          fmt::format("{}: {}", subject, static_cast<std::string>(status.message()))};
 }
 
 }  // namespace opserve::internal

@@ -42,7 +42,7 @@ struct Connection::Exchange {
 };
 
 Connection::Connection(std::string address)
-    : address_(std::move(address)), stub_(MakeChannel(address_)) {}
+    : address_(std::move(address)), channel_(MakeChannel(address_)), stub_(channel_) {}
 
 Connection::Reply Connection::Call(const std::string& method, const grpc::ByteBuffer& request,
                                    absl::Duration timeout) {
@@ -83,6 +83,11 @@ absl::Status Connection::Start(const std::string& method, const grpc::ByteBuffer
                                absl::Duration timeout, Exchange& exchange,
                                grpc::CompletionQueue& queue) {
   exchange.context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+  // A broken channel fails calls without doing any I/O, so gRPC would advance its attempts to
+  // reconnect only every five seconds.
+  if (channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
+    channel_->WaitForConnected(absl::ToChronoTime(absl::Now() + absl::Milliseconds(1)));
+  }
   // Held to the end, so that Close cannot shut the queue down under a call that is starting.
   const std::lock_guard lock(mutex_);
   if (closed_) return absl::CancelledError("the client is being destroyed");

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
+#include <grpcpp/channel.h>
 #include <grpcpp/completion_queue.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/support/byte_buffer.h>
@@ -44,6 +45,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void RunCallbacks();
 
   const std::string address_;
+  const std::shared_ptr<grpc::Channel> channel_;
   grpc::GenericStub stub_;
   grpc::CompletionQueue callback_queue_;
 

@@ -21,6 +21,7 @@ using ParameterMap = google::protobuf::Map<std::string, InferParameter>;
 
 // Protocol Buffers cannot parse a longer message.
 constexpr size_t kMaxMessageBytes = std::numeric_limits<int32_t>::max();
+constexpr size_t kReserveFromBytes = size_t{32} << 20;
 
 struct ParameterWriter {
   void operator()(bool value) const { out.set_bool_param(value); }
@@ -123,6 +124,11 @@ grpc::ByteBuffer EmptyRequest() {
 
 absl::StatusOr<Response> DecodeResponse(absl::StatusOr<grpc::ByteBuffer> reply) {
   inference::ModelInferResponse message;
+  // The parser grows a string past 50 MB by doubling, and copies it each time; but it reuses one
+  // that is already there.
+  if (reply.ok() && reply->Length() > kReserveFromBytes) {
+    message.add_raw_output_contents()->reserve(reply->Length());
+  }
   if (absl::Status status = Parse(std::move(reply), message); !status.ok()) return status;
   if (message.outputs().empty() || message.outputs_size() != message.raw_output_contents_size()) {
     return Malformed(fmt::format("it has {} outputs and raw contents for {}",
@@ -135,7 +141,8 @@ absl::StatusOr<Response> DecodeResponse(absl::StatusOr<grpc::ByteBuffer> reply) 
     absl::StatusOr<TensorView> tensor =
         ToTensor(message.outputs(i), std::move(*message.mutable_raw_output_contents(i)));
     if (!tensor.ok()) {
-      return Malformed(fmt::format("output {}: {}", name, std::string(tensor.status().message())));
+      return Malformed(
+          fmt::format("output {}: {}", name, static_cast<std::string>(tensor.status().message())));
     }
     response.outputs.push_back({name, *std::move(tensor)});
   }

@@ -1,6 +1,8 @@
 #include "client/cli/elements.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -119,9 +121,13 @@ size_t Narrow(std::span<const double> values, const NewTensor& tensor, size_t fi
 absl::StatusOr<NewTensor> Allocate(DataType type, std::vector<int64_t> shape) {
   const absl::StatusOr<size_t> size = TensorView::SizeInBytes(type, shape);
   if (!size.ok()) return size.status();
-  const std::shared_ptr<void> owner(std::malloc(std::max<size_t>(*size, 1)), std::free);
-  if (!owner) return absl::ResourceExhaustedError(fmt::format("no memory for {} bytes", *size));
-  const std::span bytes(static_cast<std::byte*>(owner.get()), *size);
+  void* memory = nullptr;
+  if (posix_memalign(&memory, getpagesize(), std::max<size_t>(*size, 1)) != 0) {
+    return absl::ResourceExhaustedError(fmt::format("no memory for {} bytes", *size));
+  }
+  madvise(memory, *size, MADV_HUGEPAGE);  // Page faults cost more than reading a large file does.
+  const std::shared_ptr<void> owner(memory, std::free);
+  const std::span bytes(static_cast<std::byte*>(memory), *size);
   return NewTensor{{.type = type, .shape = std::move(shape), .bytes = bytes, .owner = owner},
                    bytes};
 }

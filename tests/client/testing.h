@@ -27,7 +27,8 @@ absl::Status StatusOf(const absl::StatusOr<T>& result) {
 MATCHER_P2(Fails, code, text, "") {
   const absl::Status status = StatusOf(arg);
   *result_listener << status;
-  return status.code() == code && std::string(status.message()).find(text) != std::string::npos;
+  return status.code() == code &&
+         static_cast<std::string>(status.message()).find(text) != std::string::npos;
 }
 
 inline auto IsInvalid(const std::string& text) {
