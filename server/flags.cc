@@ -80,7 +80,10 @@ absl::StatusOr<Address> ParseListen(const std::string& text, bool insecure) {
 
 absl::StatusOr<Address> ParseMetricsListen(const std::string& text) {
   ASSIGN_OR_RETURN(Address address, Address::Parse(text));
-  if (address.is_unix()) return Invalid("{} is not HOST:PORT", Quote(text));
+  // Debian builds CivetWeb without IPv6.
+  if (address.is_unix() || text.starts_with('[')) {
+    return Invalid("{} is not an IPv4 HOST:PORT", Quote(text));
+  }
   return address;
 }
 

@@ -31,8 +31,8 @@ constexpr auto kGracePeriod = 25s;
 // How long it then waits for callers to hang up. An idle one may not notice for many seconds.
 constexpr auto kHangUpPeriod = 1s;
 
-// Lets a tensor of a few MiB arrive without waiting for window updates.
-constexpr int kStreamWindowBytes = 4 << 20;
+// Lets a large tensor arrive with few waits for window updates.
+constexpr int kStreamWindowBytes = 16 << 20;
 constexpr int kFrameBytes = 4 << 20;
 
 // A generated service whose methods all take and give bytes.

@@ -253,6 +253,16 @@ TEST_F(SlowCall, ThatTimesOutHarmsNoOne) {
   ExpectServerGoesOn();
 }
 
+TEST_F(SlowCall, MakesAWaitingCallExpireBeforeItRuns) {
+  const Caller caller(server_.address());
+  EXPECT_TRUE(Eventually([&] {
+    auto call = Begin(caller);
+    caller.Infer(VectorRequest("abs", {1}), 10ms).IgnoreError();
+    call.wait();
+    return server_.Metric(R"(opserve_requests_total{code="DEADLINE_EXCEEDED",model="abs"})") > 0;
+  }));
+}
+
 TEST_F(SlowCall, WhoseCallerDisconnectsHarmsNoOne) {
   for (const bool while_sending : {true, false}) {
     const int connection = Connect();

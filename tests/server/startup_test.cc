@@ -37,6 +37,7 @@ TEST(Flags, AMistakeNamesTheFlag) {
                                     {"--backend", "auto,cpu"},
                                     {"--listen", "8001"},
                                     {"--metrics-listen", "unix:metrics"},
+                                    {"--metrics-listen", "[::1]:0"},
                                     {"--max-request-bytes", "0"},
                                     {"--max-request-bytes", "-1"},
                                     {"--max-inflight-bytes", "plenty"},
