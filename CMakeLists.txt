@@ -19,8 +19,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     $<$<BOOL:${OPSERVE_WERROR}>:-Werror>)
-# GCC raises these two falsely, inside std::variant and std::string.
-add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-restrict>")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC 12 and 13 raise these falsely, inside std::variant, std::string and fmt.
+  add_compile_options(-Wno-array-bounds -Wno-dangling-reference -Wno-maybe-uninitialized -Wno-restrict)
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include(GNUInstallDirs)
 

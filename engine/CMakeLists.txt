@@ -1,4 +1,6 @@
 find_package(OpenCL REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(GLES REQUIRED IMPORTED_TARGET egl glesv2)
 
 add_library(opserve_engine STATIC
   attribute.cc
@@ -7,6 +9,7 @@ add_library(opserve_engine STATIC
   boxes.cc
   catalogue.cc
   chain.cc
+  device_probe.cc
   devices.cc
   encodings.cc
   engine.cc
@@ -17,6 +20,13 @@ add_library(opserve_engine STATIC
   tensor.cc
   usable_cores.cc
   backends/cpu_backend.cc
+  backends/device_names.cc
+  backends/egl_context.cc
+  backends/gl_objects.cc
+  backends/gles_compute.cc
+  backends/gles_devices.cc
+  backends/gles_fragment.cc
+  backends/gles_gpu.cc
   backends/gpu.cc
   backends/opencl_devices.cc
   backends/opencl_gpu.cc
@@ -25,4 +35,4 @@ add_library(opserve_engine STATIC
   backends/thread_pool.cc)
 target_link_libraries(opserve_engine PUBLIC
   opserve_kernels absl::statusor absl::strings fmt::fmt Threads::Threads)
-target_link_libraries(opserve_engine PRIVATE absl::flat_hash_map OpenCL::OpenCL)
+target_link_libraries(opserve_engine PRIVATE absl::flat_hash_map OpenCL::OpenCL PkgConfig::GLES)

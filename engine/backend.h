@@ -47,7 +47,8 @@ struct Device {
   BackendKind backend = BackendKind::kCpu;
   std::string name;
   bool hardware = false;  // A hardware GPU: not the CPU, and not a software driver.
-  std::string identity;   // Tells one card from another across APIs; empty if the driver cannot.
+  std::string vendor;     // The chip's maker, spelt alike by all APIs; empty if it is not known.
+  std::string driver;     // Tells apart the drivers of one API.
   std::string problem;    // Why it is unusable, and how to mend that; empty if it is usable.
   std::function<absl::StatusOr<std::unique_ptr<Backend>>()> open;
 };

@@ -2,77 +2,73 @@
 
 #include <algorithm>
 #include <array>
-#include <iterator>
-#include <utility>
 
 #include "engine/backends/cpu_backend.h"
+#include "engine/backends/gles_devices.h"
 #include "engine/backends/opencl_devices.h"
+#include "engine/device_probe.h"
 #include "engine/status.h"
 
 namespace opserve {
 namespace {
 
-using Finder = std::function<std::vector<Device>(BackendKind)>;
-
-constexpr std::array kGpuBackends = {BackendKind::kOpenCl};
+constexpr std::array kGpuBackends = {BackendKind::kOpenCl, BackendKind::kGles,
+                                     BackendKind::kGlesFragment};
 
 bool IsUsable(const Device& device) { return device.problem.empty(); }
 bool IsUsableGpu(const Device& device) { return device.hardware && IsUsable(device); }
 
-// A card whose drivers give no identity may be any card of another API. Using one too few is safer
-// than using one twice.
-bool MayBeSameCard(const Device& a, const Device& b) {
-  if (a.identity.empty() || b.identity.empty()) return a.backend != b.backend;
-  return a.identity == b.identity;
-}
-
-std::vector<Device> ChooseAutomatically(const Finder& find) {
-  std::vector<Device> chosen = find(BackendKind::kCpu);
-  for (const BackendKind backend : kGpuBackends) {
-    for (Device& device : find(backend)) {
-      const auto repeats = [&](const Device& other) {
-        return other.hardware && MayBeSameCard(device, other);
-      };
-      if (IsUsableGpu(device) && std::ranges::none_of(chosen, repeats)) {
-        chosen.push_back(std::move(device));
-      }
+// Drivers do not agree on a card's identity, so a vendor's cards all go through the first driver
+// that offers any. That also respects a driver's own way of hiding cards.
+void AddGpus(std::span<const Device> found, std::vector<Device>& chosen) {
+  for (const Device& device : found) {
+    const auto may_be_same_card = [&](const Device& other) {
+      const bool same_driver = other.backend == device.backend && other.driver == device.driver;
+      return other.hardware && !same_driver &&
+             (other.vendor == device.vendor || other.vendor.empty() || device.vendor.empty());
+    };
+    if (IsUsableGpu(device) && std::ranges::none_of(chosen, may_be_same_card)) {
+      chosen.push_back(device);
     }
   }
-  return chosen;
 }
 
 }  // namespace
 
 std::vector<Device> FindDevices(BackendKind backend) {
   if (backend == BackendKind::kCpu) return {FindCpu()};
-  if (backend == BackendKind::kOpenCl) return FindOpenClDevices();
-  return {{.backend = backend, .name = "none", .problem = "this build lacks the back end"}};
+  return backend == BackendKind::kOpenCl ? FindOpenClDevices() : FindGlesDevices(backend);
 }
 
 std::vector<Device> FindAllDevices() {
-  std::vector<Device> devices = FindDevices(BackendKind::kCpu);
-  for (const BackendKind backend : kGpuBackends) {
-    std::ranges::move(FindDevices(backend), std::back_inserter(devices));
-  }
+  std::vector<Device> devices = FindInChildProcesses(kGpuBackends, FindDevices);
+  devices.insert(devices.begin(), FindCpu());
   return devices;
 }
 
-absl::StatusOr<std::vector<Device>> ChooseDevices(std::span<const BackendKind> backends,
-                                                  const Finder& find) {
-  if (backends.empty()) return ChooseAutomatically(find);
+std::vector<Device> ChooseAutomatically(std::span<const Device> all) {
+  std::vector<Device> chosen = {all.front()};
+  AddGpus(all, chosen);
+  return chosen;
+}
+
+absl::StatusOr<std::vector<Device>> ChooseForBackend(std::span<const Device> found) {
+  std::vector<Device> chosen;
+  AddGpus(found, chosen);
+  if (!chosen.empty()) return chosen;
+  const auto software = std::ranges::find_if(found, IsUsable);
+  if (software != found.end()) return std::vector{*software};
+  return Error(absl::StatusCode::kUnavailable, "the {} back end cannot start: {}",
+               NameOf(found.front().backend), found.front().problem);
+}
+
+absl::StatusOr<std::vector<Device>> ChooseDevices(std::span<const BackendKind> backends) {
+  if (backends.empty()) return ChooseAutomatically(FindAllDevices());
   std::vector<Device> chosen;
   for (const BackendKind backend : backends) {
     if (std::ranges::count(chosen, backend, &Device::backend) > 0) continue;
-    const std::vector<Device> found = find(backend);
-    if (std::ranges::any_of(found, IsUsableGpu)) {
-      std::ranges::copy_if(found, std::back_inserter(chosen), IsUsableGpu);
-    } else if (const auto software = std::ranges::find_if(found, IsUsable);
-               software != found.end()) {
-      chosen.push_back(*software);
-    } else {
-      return Error(absl::StatusCode::kUnavailable, "the {} back end cannot start: {}",
-                   NameOf(backend), found.front().problem);
-    }
+    ASSIGN_OR_RETURN(const std::vector<Device> devices, ChooseForBackend(FindDevices(backend)));
+    chosen.insert(chosen.end(), devices.begin(), devices.end());
   }
   return chosen;
 }

@@ -14,15 +14,19 @@ namespace opserve {
 // `problem` says so.
 std::vector<Device> FindDevices(BackendKind backend);
 
-// The same for all back ends.
+// The same for all back ends, the CPU first. The drivers are loaded in child processes, so call it
+// before the process has other threads.
 std::vector<Device> FindAllDevices();
 
-// The devices for `--backend`; no back ends means `auto`.
-//  - `auto` is the CPU, and each hardware GPU once, through its fastest API.
-//  - A named back end gives its hardware devices, else its first software device, else an error.
-// `find` is asked only for the back ends that matter, so that no other driver is loaded.
-absl::StatusOr<std::vector<Device>> ChooseDevices(
-    std::span<const BackendKind> backends,
-    const std::function<std::vector<Device>(BackendKind)>& find = FindDevices);
+// `auto`, from FindAllDevices: the CPU, and each hardware GPU once, through its fastest API.
+std::vector<Device> ChooseAutomatically(std::span<const Device> all);
+
+// A named back end, from FindDevices: its hardware GPUs, else its first other device, else an
+// error.
+absl::StatusOr<std::vector<Device>> ChooseForBackend(std::span<const Device> found);
+
+// Finds and chooses the devices for `--backend`, where no back ends means `auto`. A driver is
+// loaded into this process only if its back end is named or one of its devices is opened.
+absl::StatusOr<std::vector<Device>> ChooseDevices(std::span<const BackendKind> backends);
 
 }  // namespace opserve

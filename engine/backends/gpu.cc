@@ -42,9 +42,10 @@ class GpuBackend final : public Backend {
       : gpu_(std::move(gpu)), limits_(PieceLimitsFor(gpu_->limits())) {}
 
   bool Supports(const Job& job) const override {
-    if (job.stage.y_bytes() == 0) return true;
-    const auto recipe = kernels::gpu::MakeRecipe(job.stage, limits_.group_size);
-    return gpu_->Has(recipe.passes.back().program.kernel) && Cut(job.stage, limits_).has_value();
+    const kernels::Operation& operation = job.stage.operation;
+    const bool activation = std::holds_alternative<kernels::Elementwise>(operation) ||
+                            std::holds_alternative<kernels::Lookup>(operation);
+    return (activation || !gpu_->limits().activations_only) && Cut(job.stage, limits_).has_value();
   }
 
   // Copies to and from pinned memory are most of the cost. A bin's cells are read one by one.

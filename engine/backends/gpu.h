@@ -19,6 +19,7 @@ class Gpu {
     size_t max_arena_bytes = 0;
     int max_group_size = 0;
     bool hardware = false;
+    bool activations_only = false;
   };
 
   // A built program. It is destroyed before its Gpu.
@@ -35,7 +36,6 @@ class Gpu {
   virtual ~Gpu() = default;
 
   virtual Limits limits() const = 0;
-  virtual bool Has(kernels::gpu::Kernel /*kernel*/) const { return true; }
 
   // A failure's message is the compiler's log.
   virtual absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program,

@@ -23,6 +23,4 @@ inline std::string Describe(const cl::Error& error) {
 
 absl::StatusOr<std::unique_ptr<Gpu>> OpenOpenCl(const cl::Device& device, bool hardware);
 
-bool HasExtension(const cl::Device& device, const std::string& name);
-
 }  // namespace opserve

@@ -1,13 +1,12 @@
 #include "engine/backends/opencl_devices.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
+#include "engine/backends/device_names.h"
 #include "engine/backends/opencl_api.h"
 #include "engine/status.h"
 
@@ -33,22 +32,16 @@ std::string ProblemWith(const cl::Device& device) {
   return "";
 }
 
-std::string IdentityOf(const cl::Device& device) {
-  if (!HasExtension(device, "cl_khr_device_uuid")) return "";
-  std::array<char, CL_UUID_SIZE_KHR> uuid{};
-  clGetDeviceInfo(device(), CL_DEVICE_UUID_KHR, uuid.size(), uuid.data(), nullptr);
-  return absl::BytesToHexString({uuid.data(), uuid.size()});
-}
-
-Device Examine(const cl::Device& device) {
+Device Examine(const cl::Device& device, const std::string& driver) {
   const std::string name(absl::StripAsciiWhitespace(device.getInfo<CL_DEVICE_NAME>()));
   // Mesa's Rusticl can present llvmpipe as a GPU.
-  const bool hardware = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0 &&
-                        !absl::StrContains(name, "llvmpipe");
+  const bool hardware =
+      (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0 && !IsSoftwareRenderer(name);
   return {.backend = BackendKind::kOpenCl,
           .name = name,
           .hardware = hardware,
-          .identity = IdentityOf(device),
+          .vendor = VendorIn(name + " " + device.getInfo<CL_DEVICE_VENDOR>()),
+          .driver = driver,
           .problem = ProblemWith(device),
           .open = [device, hardware]() -> absl::StatusOr<std::unique_ptr<Backend>> {
             ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, OpenOpenCl(device, hardware));
@@ -62,7 +55,7 @@ void AddDevicesOf(const cl::Platform& platform, std::vector<Device>& found) {
     name = platform.getInfo<CL_PLATFORM_NAME>();
     std::vector<cl::Device> devices;
     platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
-    for (const cl::Device& device : devices) found.push_back(Examine(device));
+    for (const cl::Device& device : devices) found.push_back(Examine(device, name));
     if (devices.empty()) {
       found.push_back(Unusable(name,
                                "the driver finds no device; check that this user can open "
@@ -75,10 +68,6 @@ void AddDevicesOf(const cl::Platform& platform, std::vector<Device>& found) {
 
 }  // namespace
 
-bool HasExtension(const cl::Device& device, const std::string& name) {
-  return absl::StrContains(" " + device.getInfo<CL_DEVICE_EXTENSIONS>() + " ", " " + name + " ");
-}
-
 std::vector<Device> FindOpenClDevices() {
   cl_uint count = 0;
   clGetPlatformIDs(0, nullptr, &count);  // The loader reports having no driver as an error.
@@ -90,11 +79,10 @@ std::vector<Device> FindOpenClDevices() {
 
   // Containers often get NVIDIA's library without the file that registers it.
   std::error_code ignored;
-  const auto is_nvidia = [](const Device& device) {
-    return absl::StrContains(device.name, "NVIDIA");
-  };
   if (std::filesystem::exists("/dev/nvidiactl", ignored) &&
-      std::ranges::none_of(found, is_nvidia)) {
+      std::ranges::none_of(found, [](const Device& device) {
+        return VendorIn(device.name + " " + device.driver) == "nvidia";
+      })) {
     found.insert(found.begin(),
                  Unusable("NVIDIA GPU",
                           "its OpenCL driver is not registered; write the line "

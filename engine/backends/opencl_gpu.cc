@@ -2,6 +2,7 @@
 #include <chrono>
 #include <utility>
 
+#include "engine/backends/device_names.h"
 #include "engine/backends/opencl_api.h"
 
 namespace opserve {
@@ -60,8 +61,9 @@ class OpenClGpu final : public Gpu {
                 static_cast<int>(std::min(device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(),
                                           device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>()[0])),
                 hardware},
-        options_(HasExtension(device, "cl_nv_compiler_options") ? "-cl-std=CL1.2 -w -DHAS_PTX"
-                                                                : "-cl-std=CL1.2 -w") {}
+        options_(HasWord(device.getInfo<CL_DEVICE_EXTENSIONS>(), "cl_nv_compiler_options")
+                     ? "-cl-std=CL1.2 -w -DHAS_PTX"
+                     : "-cl-std=CL1.2 -w") {}
 
   Limits limits() const override { return limits_; }
 

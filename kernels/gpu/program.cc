@@ -25,8 +25,21 @@ constexpr std::array<KernelFiles, 7> kKernels = {{
     {"softmax", "SoftmaxRecord", "softmax_float.inc", "softmax.inc"},
     {"log_softmax", "SoftmaxRecord", "softmax_float.inc", "softmax.inc"},
     {"fixed-point softmax", "SoftmaxRecord", "softmax_fixed.inc", "softmax.inc"},
-    {"roi_tiles", "RoiRecord", "", "roi_tiles.inc"},
-    {"roi_pool", "RoiRecord", "", "roi_pool.inc"},
+    {"roi_tiles", "RoiRecord", "ranks.inc", "roi_tiles.inc"},
+    {"roi_pool", "RoiRecord", "ranks.inc", "roi_pool.inc"},
+}};
+
+struct LanguageFiles {
+  std::string_view version;
+  std::string_view dialect;
+  std::string_view memory;
+};
+
+// In the order of Language.
+constexpr std::array<LanguageFiles, 3> kLanguages = {{
+    {"", "dialect.cl", "memory.cl"},
+    {"#version 310 es\n", "dialect.glsl", "memory.glsl"},
+    {"#version 300 es\n", "dialect.glsl", "textures.glsl"},
 }};
 
 const KernelFiles& FilesOf(Kernel kernel) { return kKernels[static_cast<size_t>(kernel)]; }
@@ -58,6 +71,7 @@ std::string Defines(const Program& program, int group_size) {
 
   define("GROUP_SIZE", group_size);
   define("Record", FilesOf(program.kernel).record);
+  define("IS_LOOKUP", program.kernel == Kernel::kLookup ? 1 : 0);
   define("IS_LOG", program.kernel == Kernel::kLogSoftmax ? 1 : 0);
   define("COLUMNS", program.columns ? 1 : 0);
   define("PASS", int{program.pass});
@@ -95,18 +109,20 @@ std::string Program::Name() const {
 }
 
 std::string Program::Source(Language language, int group_size) const {
-  const bool opencl = language == Language::kOpenCl;
-  const KernelFiles& files = FilesOf(kernel);
-  std::string text = opencl ? "" : "#version 310 es\n";
-  text += Defines(*this, group_size);
-  for (const std::string_view file :
-       {opencl ? "dialect.cl" : "dialect.glsl", "records.inc", opencl ? "memory.cl" : "memory.glsl",
-        "functions.inc", "codec.inc", "hooks.inc", "vectors.inc"}) {
-    text += Embedded(file);
-  }
+  const LanguageFiles& prelude = kLanguages[static_cast<size_t>(language)];
+  std::string text = std::string(prelude.version) + Defines(*this, group_size);
+  const auto append = [&](std::initializer_list<std::string_view> files) {
+    for (const std::string_view file : files) text += file.empty() ? "" : Embedded(file);
+  };
+  append({prelude.dialect, "records.inc", "packing.inc", prelude.memory, "functions.inc",
+          "codec.inc", "hooks.inc"});
   text += ActivateFunction(activations);
-  if (!files.arithmetic.empty()) text += Embedded(files.arithmetic);
-  return text.append(Embedded(files.body)).append(Embedded("launch.inc"));
+  if (language == Language::kGlslFragment) {
+    append({"fragment.glsl"});
+  } else {
+    append({"vectors.inc", FilesOf(kernel).arithmetic, FilesOf(kernel).body, "launch.inc"});
+  }
+  return text;
 }
 
 }  // namespace opserve::kernels::gpu

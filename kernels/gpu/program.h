@@ -11,7 +11,7 @@
 
 namespace opserve::kernels::gpu {
 
-enum class Language : uint8_t { kOpenCl, kGlslCompute };
+enum class Language : uint8_t { kOpenCl, kGlslCompute, kGlslFragment };
 
 enum class Kernel : uint8_t {
   kElementwise,
@@ -35,7 +35,8 @@ struct Program {
   // For messages, such as "sigmoid (FP16 to FP16)".
   std::string Name() const;
 
-  // The whole text. `group_size` is 64, 128 or 256.
+  // The whole text. `group_size` is 64, 128 or 256. A fragment shader can only be kElementwise or
+  // kLookup.
   std::string Source(Language language, int group_size) const;
 
   bool operator==(const Program&) const = default;

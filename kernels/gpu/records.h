@@ -6,4 +6,6 @@ namespace opserve::kernels::gpu {
 #include "kernels/gpu/src/records.inc"
 #undef STRUCT
 
+static_assert(sizeof(ElementwiseRecord) == 11 * sizeof(int), "fragment.glsl reads it word by word");
+
 }  // namespace opserve::kernels::gpu

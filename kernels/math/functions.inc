@@ -51,7 +51,8 @@ FUNCTION Real NormalTail(Real x) {
   return 0.5f * Exp(x * (-0.797781408f + x * (-0.318694413f + x * p)));
 }
 
-// beta * (x - peak), softmax's exponent. Halving first keeps the difference from overflowing.
+// beta * (x - peak), softmax's exponent. Halving first keeps the difference from overflowing, and
+// Times keeps shader compilers from factoring the halves out again.
 FUNCTION Real SoftmaxExponent(Real x, Real peak, Real beta) {
-  return (x * 0.5f - peak * 0.5f) * Min(beta * 2.0f, kLargestFinite);
+  return (x * 0.5f - Times(peak, 0.5f)) * Min(beta * 2.0f, kLargestFinite);
 }

@@ -2,10 +2,23 @@ add_library(opserve_conformance STATIC array.cc fixture.cc roi_requests.cc runne
 target_link_libraries(opserve_conformance PUBLIC opserve_engine opserve_kernels opserve_reference
                                                  GTest::gtest)
 
-opserve_add_test(conformance_test
+opserve_add_test(conformance_test IN_PARTS
   SOURCES activation_test.cc batch_test.cc hard_cases_test.cc harness_test.cc roi_pool_test.cc
           softmax_test.cc types_test.cc
   LIBRARIES opserve_conformance)
+
+# The parts run side by side, the slowest first. Further arguments are NAME=VALUE, for drivers.
+function(add_conformance_part part cost filter)
+  add_test(NAME conformance_${part} COMMAND conformance_test --gtest_brief=1 --gtest_filter=${filter})
+  set_tests_properties(conformance_${part} PROPERTIES
+    COST ${cost} ENVIRONMENT "${ARGN}" FAIL_REGULAR_EXPRESSION " 0 tests from")
+endfunction()
+add_conformance_part(opencl 5 */opencl)
+add_conformance_part(gles 4 */gles)
+add_conformance_part(gles_fragment_on_es30 3 */gles_fragment MESA_GLES_VERSION_OVERRIDE=3.0)
+add_conformance_part(cpu 2 -*/opencl:*/gles:*/gles_fragment)
+add_conformance_part(gles_without_extensions 1 Batches.*Activations*/gles*:Batches.Hundreds*/gles*
+  "MESA_EXTENSION_OVERRIDE=-GL_EXT_buffer_storage -GL_EXT_disjoint_timer_query")
 
 find_library(ARMNN_LIBRARY armnn REQUIRED)
 opserve_add_test(armnn_test SOURCES armnn_test.cc LIBRARIES opserve_conformance ${ARMNN_LIBRARY})

@@ -15,7 +15,8 @@
 namespace opserve::conformance {
 
 // The back ends under test. Each must open on the machine that runs the tests.
-inline constexpr std::array kBackends = {BackendKind::kCpu, BackendKind::kOpenCl};
+inline constexpr std::array kBackends = {BackendKind::kCpu, BackendKind::kOpenCl,
+                                         BackendKind::kGles, BackendKind::kGlesFragment};
 
 struct Boxes {
   std::vector<float> values;  // Five for each box. `type` must hold them exactly.

@@ -9,13 +9,11 @@
 #define Real float
 #define DataType int
 #define Uint4 (uint4)
-#define Float4 (float4)
+#define Int4 (int4)
 #define ToInt(x) ((int)(x))
 #define ToUint(x) ((uint)(x))
 #define AsFloat as_float
 #define AsUint as_uint
-#define AsFloat4 as_float4
-#define AsUint4 as_uint4
 
 #define kInfinity INFINITY
 #define kNan NAN
@@ -44,6 +42,14 @@ FUNCTION float Divide(float a, float b) {
   float inverse;
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
   return a * inverse;
+}
+
+// The value of the lane whose number differs by `offset`, among SHUFFLE_LANES that all call it.
+#define SHUFFLE_LANES 32
+FUNCTION uint ShuffleXor(uint value, int offset) {
+  uint other;
+  asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=r"(other) : "r"(value), "r"(offset));
+  return other;
 }
 #else
 FUNCTION float Exp(float x) { return exp2(x * 1.44269504f); }

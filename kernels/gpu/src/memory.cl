@@ -6,7 +6,7 @@ STRUCT(Memory) {
   global const Record* record_arena;
   global const uint* input_arena;
   global uint* output_arena;
-  global uint4* scratch_arena;
+  global int4* scratch_arena;
   local uint* group_memory;
 };
 
@@ -44,7 +44,7 @@ FUNCTION uint SharedElementBits(Memory memory, int index) {
 #define ENTRY_POINT                                                                        \
   kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void Launch(              \
       global const uint* restrict input_arena, global uint* restrict output_arena,         \
-      global uint4* restrict scratch_arena, int record_word, int record_count) {           \
+      global int4* restrict scratch_arena, int record_word, int record_count) {            \
     local uint group_memory[kSharedWords];                                                 \
     const Memory memory = {(global const Record*)(input_arena + record_word), input_arena, \
                            output_arena, scratch_arena, group_memory};                     \

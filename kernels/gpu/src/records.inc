@@ -13,6 +13,8 @@
 // long launches. So a larger bin takes several launches.
 #define kRoiCellsPerLaunch 8192
 
+#define kTextureWidth 2048  // The most that every OpenGL ES 3.0 device allows.
+
 // The launches of a softmax.
 #define kWholeLines 0
 #define kChunkPeaks 1

@@ -4,14 +4,41 @@
 
 SHARED_WORDS(4 * GROUP_SIZE * kRoiBinsPerLane);
 
-// As torchvision compares: NaN never wins, and the first of two zeros does.
-FUNCTION float4 KeepGreater(float4 best, float4 value) {
-  return Float4(value.x > best.x ? value.x : best.x, value.y > best.y ? value.y : best.y,
-                value.z > best.z ? value.z : best.z, value.w > best.w ? value.w : best.w);
+// A walk over a bin's cells, row by row. It is one flat loop, so that lanes whose bins have
+// different shapes stay in step.
+STRUCT(Walk) {
+  int slot;
+  int left_in_row;
+  int width;
+  int to_next_cell;
+  int to_next_row;
+};
+
+FUNCTION Walk Advance(Walk walk) {
+  bool row_ends = walk.left_in_row == 1;
+  walk.slot += row_ends ? walk.to_next_row : walk.to_next_cell;
+  walk.left_in_row = row_ends ? walk.width : walk.left_in_row - 1;
+  return walk;
 }
 
-// Folds this launch's part of a bin into `best`. `origin` is the slot of the lane's quad in cell 0.
-FUNCTION float4 PoolBin(Memory memory, Record record, int box, int bin, int origin, float4 best) {
+// In torchvision the first of two zeros wins, whatever their signs. So a maximum of +0 is open
+// until a second walk meets a zero, which is at once in a map that has been through a ReLU.
+#define kOpen 0x7fffffff
+
+FUNCTION int OpenIfZero(int best) { return best == kRankOfZero ? kOpen : best; }
+
+FUNCTION int Settle(int best, int rank) {
+  return best == kOpen && rank >= kRankOfNegativeZero ? rank : best;
+}
+
+FUNCTION int4 SettleQuad(int4 best, int4 ranks) {
+  return Int4(Settle(best.x, ranks.x), Settle(best.y, ranks.y), Settle(best.z, ranks.z),
+              Settle(best.w, ranks.w));
+}
+
+// Folds this launch's part of a bin into `before`. `origin` is the slot of the lane's quad in cell
+// 0.
+FUNCTION int4 PoolBin(Memory memory, Record record, int box, int bin, int origin, int4 before) {
   int bin_row = bin / record.pooled_w;
   int ranges = record.header.table + record.boxes + 2 * box * (record.pooled_h + record.pooled_w);
   int rows = ranges + 2 * bin_row;
@@ -20,18 +47,27 @@ FUNCTION float4 PoolBin(Memory memory, Record record, int box, int bin, int orig
   int left = ToInt(InputWord(memory, columns));
   int width = ToInt(InputWord(memory, columns + 1)) - left;
   int cells = (ToInt(InputWord(memory, rows + 1)) - top) * width;
-  if (cells == 0) return Float4(0.0f, 0.0f, 0.0f, 0.0f);
+  if (cells == 0) return Int4(kRankOfZero, kRankOfZero, kRankOfZero, kRankOfZero);
 
-  // One flat loop, so that lanes with bins of different shapes stay in step.
-  int row = record.first_cell == 0 ? 0 : record.first_cell / width;
+  int row = 0;
+  if (record.first_cell > 0) row = record.first_cell / width;
   int column = record.first_cell - row * width;
-  int cell = (top + row) * record.width + left + column;
   int count = min(cells - record.first_cell, kRoiCellsPerLaunch);
-  for (int i = 0; i < count; ++i) {
-    best = KeepGreater(best, AsFloat4(scratch_slots[origin + (cell << record.tile_shift)]));
-    bool row_ends = ++column == width;
-    cell += row_ends ? record.width - width + 1 : 1;
-    column = row_ends ? 0 : column;
+  Walk start;
+  start.slot = origin + (((top + row) * record.width + left + column) << record.tile_shift);
+  start.left_in_row = width - column;
+  start.width = width;
+  start.to_next_cell = 1 << record.tile_shift;
+  start.to_next_row = (record.width - width + 1) << record.tile_shift;
+
+  int4 best = before;
+  Walk walk = start;
+  for (int i = 0; i < count; ++i, walk = Advance(walk)) best = max(best, scratch_slots[walk.slot]);
+
+  best = Int4(OpenIfZero(best.x), OpenIfZero(best.y), OpenIfZero(best.z), OpenIfZero(best.w));
+  best = SettleQuad(best, before);
+  for (walk = start; max(max(best.x, best.y), max(best.z, best.w)) == kOpen; walk = Advance(walk)) {
+    best = SettleQuad(best, scratch_slots[walk.slot]);
   }
   return best;
 }
@@ -58,10 +94,11 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
     int bin = (lane >> record.tile_shift) + j * bins_at_once;
     if (bin >= own_bins) break;
     int carry = carries + (((tile_and_box * bins + first_bin + bin) << record.tile_shift) + quad);
-    float4 best = Float4(-kLargestFinite, -kLargestFinite, -kLargestFinite, -kLargestFinite);
-    if (record.first_cell > 0) best = AsFloat4(scratch_slots[carry]);
-    uint4 result = AsUint4(PoolBin(memory, record, box, first_bin + bin, origin, best));
-    if (record.unfinished == 1) scratch_slots[carry] = result;
+    int4 best = Int4(kLowestRank, kLowestRank, kLowestRank, kLowestRank);
+    if (record.first_cell > 0) best = scratch_slots[carry];
+    best = PoolBin(memory, record, box, first_bin + bin, origin, best);
+    if (record.unfinished == 1) scratch_slots[carry] = best;
+    uint4 result = Uint4(ToUint(best.x), ToUint(best.y), ToUint(best.z), ToUint(best.w));
     UNROLL for (int k = 0; k < 4; ++k) {
       int channel = 4 * quad + k;
       int place = channels_last ? bin * own_channels + channel : channel * own_bins + bin;
@@ -80,6 +117,6 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   for (int i = lane; i < count; i += GROUP_SIZE) {
     int element = first + i;
     if (gap > 0) element += i / run * gap;
-    StoreElementBits(memory, element, Encode(record.header, AsFloat(shared_words[i])));
+    StoreElementBits(memory, element, Encode(record.header, RealOf(ToInt(shared_words[i]))));
   }
 }

@@ -1,5 +1,6 @@
-// The first launch of roi_pool. It decodes the map into scratch as [image][tile][cell][quad of
-// channels], so that pooling reads whole cache lines, whatever the layout and type.
+// The first launch of roi_pool. It writes the ranks of the map to scratch, as
+// [image][tile][cell][quad of channels], so that pooling reads whole cache lines, whatever the
+// layout and type.
 
 SHARED_WORDS(1);
 
@@ -15,12 +16,11 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   bool channels_last = record.channels_last == 1;
   int first = record.header.x + image * record.channels * record.cells +
               (channels_last ? cell * record.channels : cell);
-  float values[4];
+  int ranks[4];
   UNROLL for (int k = 0; k < 4; ++k) {
     int channel = min(4 * quad + k, record.channels - 1);
     uint bits = LoadElementBits(memory, first + (channels_last ? channel : channel * record.cells));
-    values[k] = Decode(record.header, bits);
+    ranks[k] = RankOf(Decode(record.header, bits));
   }
-  scratch_slots[record.header.scratch + slot] =
-      AsUint4(Float4(values[0], values[1], values[2], values[3]));
+  scratch_slots[record.header.scratch + slot] = Int4(ranks[0], ranks[1], ranks[2], ranks[3]);
 }

@@ -7,10 +7,6 @@
 // A line that is too long for one team is cut into chunks, and takes three launches: one for the
 // chunks' maxima, one for their sums, and one for the results. PASS says which this is.
 
-#define kRadix 16  // Two rounds of it reduce a whole group.
-
-SHARED_WORDS(kTableWords + 2 * GROUP_SIZE);
-
 // Where a lane stands.
 STRUCT(Seat) {
   int lane;
@@ -89,22 +85,36 @@ FUNCTION void StoreQuad(Memory memory, Record record, Seat seat, int position, u
 
 FUNCTION Number Combine(bool add, Number a, Number b) { return add ? Plus(a, b) : Greater(a, b); }
 
-// The team's sum or maximum, for each of its lanes. The rounds use separate memory, so that one
-// barrier each is enough.
-FUNCTION Number ReduceTeam(Memory memory, Seat seat, bool add, Number value) {
-  UNROLL for (int stage = 0; stage < 2; ++stage) {
-    int base = kTableWords + stage * GROUP_SIZE;
-    int reach = stage == 0 ? 1 : kRadix;
-    shared_words[base + seat.lane] = NumberToBits(value);
-    Barrier();
-    UNROLL for (int i = 1; i < kRadix; ++i) {
-      if (i * reach < seat.team_size) {
-        uint other = shared_words[base + (seat.lane ^ (i * reach * seat.spacing))];
-        value = Combine(add, value, NumberFromBits(other));
-      }
-    }
+// Combines `value` with those of the lanes whose numbers differ from this one's by `step`, and by
+// its multiples below `end`. They meet in half `bank` of shared memory. Calls alternate between the
+// halves, so that one barrier each is enough.
+FUNCTION Number Exchange(Memory memory, int lane, int bank, int step, int end, bool add,
+                         Number value) {
+  int base = kTableWords + bank * GROUP_SIZE;
+  shared_words[base + lane] = NumberToBits(value);
+  Barrier();
+  for (int offset = step; offset < end; offset += step) {
+    value = Combine(add, value, NumberFromBits(shared_words[base + (lane ^ offset)]));
   }
   return value;
+}
+
+// The team's sum or maximum, for each of its lanes.
+FUNCTION Number ReduceTeam(Memory memory, Seat seat, bool add, Number value) {
+  int end = seat.team_size * seat.spacing;
+#ifdef SHUFFLE_LANES
+  UNROLL for (int offset = 1; offset < SHUFFLE_LANES; offset *= 2) {
+    Number other = NumberFromBits(ShuffleXor(NumberToBits(value), offset));
+    if (offset >= seat.spacing && offset < end) value = Combine(add, value, other);
+  }
+  int step = max(seat.spacing, SHUFFLE_LANES);
+  if (step >= end && kTableWords == 0) return value;  // A table needs the barrier all the same.
+  return Exchange(memory, seat.lane, add ? 1 : 0, step, end, add, value);
+#else
+  int step = 16 * seat.spacing;
+  value = Exchange(memory, seat.lane, 0, seat.spacing, min(step, end), add, value);
+  return Exchange(memory, seat.lane, 1, step, end, add, value);
+#endif
 }
 
 // A chunk's slot in scratch has its maximum in .x and its sum in .y.
@@ -117,8 +127,8 @@ FUNCTION Number GatherChunks(Memory memory, Record record, Seat seat, bool add) 
   Number value = add ? kZero : kAbsent;
   for (int chunk = seat.member; chunk < record.chunks; chunk += seat.team_size) {
     int slot = SlotOf(record, seat, chunk);
-    value =
-        Combine(add, value, NumberFromBits(add ? scratch_slots[slot].y : scratch_slots[slot].x));
+    value = Combine(add, value,
+                    NumberFromBits(ToUint(add ? scratch_slots[slot].y : scratch_slots[slot].x)));
   }
   return value;
 }
@@ -150,7 +160,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   if (PASS == kChunkSums || PASS == kChunkResults) peak = GatherChunks(memory, record, seat, false);
   peak = ReduceTeam(memory, seat, false, peak);
 #if PASS == kChunkPeaks
-  if (reports) scratch_slots[SlotOf(record, seat, seat.chunk)].x = NumberToBits(peak);
+  if (reports) scratch_slots[SlotOf(record, seat, seat.chunk)].x = ToInt(NumberToBits(peak));
 #else
 
   Number sum = kZero;
@@ -167,7 +177,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   if (PASS == kChunkResults) sum = GatherChunks(memory, record, seat, true);
   sum = ReduceTeam(memory, seat, true, sum);
 #if PASS == kChunkSums
-  if (reports) scratch_slots[SlotOf(record, seat, seat.chunk)].y = NumberToBits(sum);
+  if (reports) scratch_slots[SlotOf(record, seat, seat.chunk)].y = ToInt(NumberToBits(sum));
 #else
 
   Normalizer normalizer = NormalizerOf(sum);

@@ -8,6 +8,8 @@
 #define NumberFromBits ToInt
 #define NumberToBits ToUint
 
+SHARED_WORDS(kTableWords + 2 * GROUP_SIZE);
+
 #define kSignBit (X_TYPE == kInt8 ? 0x80u : 0u)
 #define kFullSum 0x10000000  // From this sum on, every probability rounds to 0.
 

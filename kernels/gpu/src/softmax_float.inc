@@ -10,6 +10,8 @@
 #define NumberFromBits AsFloat
 #define NumberToBits AsUint
 
+SHARED_WORDS(2 * GROUP_SIZE);
+
 FUNCTION float ValueOf(Header header, uint bits) { return Decode(header, bits); }
 FUNCTION float Greater(float a, float b) { return Max(a, b); }
 FUNCTION float Plus(float a, float b) { return a + b; }

@@ -1,0 +1,52 @@
+#include "engine/backends/gles_devices.h"
+
+#include <utility>
+
+#include "engine/backends/gles_gpu.h"
+#include "engine/status.h"
+
+namespace opserve {
+namespace {
+
+Device Examine(BackendKind backend, EGLDisplay display, size_t index) {
+  const auto probe = EglContext::Create(display);
+  if (!probe.ok()) {
+    return {.backend = backend,
+            .name = fmt::format("EGL device {}", index),
+            .problem = std::string(probe.status().message())};
+  }
+  const std::string renderer = GlString(GL_RENDERER);
+  const bool hardware = !IsSoftwareRenderer(renderer);
+  const bool compute = backend == BackendKind::kGles;
+  return {.backend = backend,
+          .name = fmt::format("{}, ES {}.{}", renderer, GlInteger(GL_MAJOR_VERSION),
+                              GlInteger(GL_MINOR_VERSION)),
+          .hardware = hardware,
+          .vendor = VendorIn(renderer + " " + GlString(GL_VENDOR)),
+          .driver = GlString(GL_VENDOR),
+          .problem = compute ? ComputeProblem() : "",
+          .open = [=]() -> absl::StatusOr<std::unique_ptr<Backend>> {
+            ASSIGN_OR_RETURN(std::unique_ptr<EglContext> context, EglContext::Create(display));
+            auto gpu = (compute ? MakeComputeGpu : MakeFragmentGpu)(std::move(context), hardware);
+            RETURN_IF_ERROR(TakeGlError());
+            return MakeGpuBackend(std::move(gpu));
+          }};
+}
+
+}  // namespace
+
+std::vector<Device> FindGlesDevices(BackendKind backend) {
+  std::vector<Device> found;
+  for (EGLDisplay display : FindEglDisplays())
+    found.push_back(Examine(backend, display, found.size()));
+  if (found.empty()) {
+    found.push_back({.backend = backend,
+                     .name = "none",
+                     .problem =
+                         "no EGL driver loads; install your GPU vendor's or Mesa's, and check "
+                         "that a file in /usr/share/glvnd/egl_vendor.d names it"});
+  }
+  return found;
+}
+
+}  // namespace opserve

@@ -1,0 +1,42 @@
+#include "engine/backends/gles_gpu.h"
+
+#include <utility>
+
+#include "engine/status.h"
+
+namespace opserve {
+
+GlesGpu::GlesGpu(std::unique_ptr<EglContext> context, Limits limits)
+    : context_(std::move(context)), limits_(limits) {}
+
+absl::StatusOr<RunReport> GlesGpu::Execute(const Round& round,
+                                           std::span<const Dispatch> dispatches) {
+  RETURN_IF_ERROR(context_->MakeCurrent());
+  const ArenaSizes moved = Reserve(round.sizes());
+  upload_.Reserve(moved.input);
+  download_.Reserve(moved.output);
+  RETURN_IF_ERROR(TakeGlError());
+  RETURN_IF_ERROR(upload_.Access(moved.input, [&](std::byte* arena) { round.WriteInput(arena); }));
+
+  timer_.Mark(GlStageTimer::kStart);
+  Upload(upload_.id(), moved.input);
+  timer_.Mark(GlStageTimer::kUploaded);
+  for (const auto& [executable, launch] : dispatches) {
+    const GLuint program = static_cast<GlProgram*>(executable)->id();
+    glUseProgram(program);
+    Launch(program, *launch, moved);
+  }
+  timer_.Mark(GlStageTimer::kComputed);
+  Download(download_.id(), moved.output);
+  timer_.Mark(GlStageTimer::kDownloaded);
+  glFinish();
+
+  RunReport report = timer_.Read();
+  report.launches = static_cast<int>(dispatches.size());
+  RETURN_IF_ERROR(TakeGlError());
+  RETURN_IF_ERROR(
+      download_.Access(moved.output, [&](std::byte* arena) { round.ReadOutput(arena); }));
+  return report;
+}
+
+}  // namespace opserve

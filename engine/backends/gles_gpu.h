@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/backends/egl_context.h"
+#include "engine/backends/gl_objects.h"
+#include "engine/backends/gpu.h"
+
+namespace opserve {
+
+// The course of a round on OpenGL ES. Compute and fragment shaders differ in where the arenas live
+// and in what a launch is.
+class GlesGpu : public Gpu {
+ public:
+  Limits limits() const final { return limits_; }
+  absl::StatusOr<RunReport> Execute(const Round& round, std::span<const Dispatch> dispatches) final;
+
+ protected:
+  // `context` is current.
+  GlesGpu(std::unique_ptr<EglContext> context, Limits limits);
+
+  const EglContext& context() const { return *context_; }
+
+  // Makes room on the device. Returns how many bytes the two transfers will move.
+  virtual ArenaSizes Reserve(const ArenaSizes& sizes) = 0;
+  virtual void Upload(GLuint staging, size_t bytes) = 0;
+  virtual void Launch(GLuint program, const Round::Launch& launch, const ArenaSizes& sizes) = 0;
+  virtual void Download(GLuint staging, size_t bytes) = 0;
+
+ private:
+  std::unique_ptr<EglContext> context_;
+  Limits limits_;
+  GlStaging upload_{GL_MAP_WRITE_BIT};
+  GlStaging download_{GL_MAP_READ_BIT};
+  GlStageTimer timer_;
+};
+
+// Why the current context cannot run the compute kernels; empty if it can.
+std::string ComputeProblem();
+
+std::unique_ptr<Gpu> MakeComputeGpu(std::unique_ptr<EglContext> context, bool hardware);
+std::unique_ptr<Gpu> MakeFragmentGpu(std::unique_ptr<EglContext> context, bool hardware);
+
+}  // namespace opserve
