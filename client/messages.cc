@@ -21,7 +21,6 @@ using ParameterMap = google::protobuf::Map<std::string, InferParameter>;
 
 // Protocol Buffers cannot parse a longer message.
 constexpr size_t kMaxMessageBytes = std::numeric_limits<int32_t>::max();
-constexpr size_t kReserveFromBytes = size_t{32} << 20;
 
 struct ParameterWriter {
   void operator()(bool value) const { out.set_bool_param(value); }
@@ -124,11 +123,7 @@ grpc::ByteBuffer EmptyRequest() {
 
 absl::StatusOr<Response> DecodeResponse(absl::StatusOr<grpc::ByteBuffer> reply) {
   inference::ModelInferResponse message;
-  // The parser grows a string past 50 MB by doubling, and copies it each time; but it reuses one
-  // that is already there.
-  if (reply.ok() && reply->Length() > kReserveFromBytes) {
-    message.add_raw_output_contents()->reserve(reply->Length());
-  }
+  if (reply.ok()) wire::MakeRoom(*reply, *message.mutable_raw_output_contents());
   if (absl::Status status = Parse(std::move(reply), message); !status.ok()) return status;
   if (message.outputs().empty() || message.outputs_size() != message.raw_output_contents_size()) {
     return Malformed(fmt::format("it has {} outputs and raw contents for {}",

@@ -15,10 +15,10 @@ add_library(opserve_engine STATIC
   engine.cc
   job.cc
   model.cc
+  resources.cc
   spelling.cc
   status.cc
   tensor.cc
-  usable_cores.cc
   backends/cpu_backend.cc
   backends/device_names.cc
   backends/egl_context.cc

@@ -51,6 +51,11 @@ grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message, int field_
   return {slices.data(), slices.size()};
 }
 
+void MakeRoom(const grpc::ByteBuffer& buffer,
+              google::protobuf::RepeatedPtrField<std::string>& raw) {
+  if (buffer.Length() > size_t{32} << 20) raw.Add()->reserve(buffer.Length());
+}
+
 bool Decode(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message) {
   grpc::ProtoBufferReader reader(&buffer);
   return reader.status().ok() && message.ParseFromZeroCopyStream(&reader);

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <google/protobuf/message_lite.h>
+#include <google/protobuf/repeated_field.h>
 #include <grpcpp/support/byte_buffer.h>
 
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string>
 
 namespace opserve::wire {
 
@@ -20,6 +22,10 @@ struct Payload {
 // Serializes `message` as if its repeated bytes field `field_number` held `payloads`.
 grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message, int field_number,
                         std::span<const Payload> payloads);
+
+// Call it on the raw contents of the message that `buffer` will be decoded into. Protocol Buffers
+// grows a string past 50 MB by doubling, with a copy each time, but reuses one that is there.
+void MakeRoom(const grpc::ByteBuffer& buffer, google::protobuf::RepeatedPtrField<std::string>& raw);
 
 // Parses `buffer`, with one copy of each tensor. False if it is not a valid `message`.
 [[nodiscard]] bool Decode(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message);

@@ -9,8 +9,8 @@
 #include <string>
 #include <utility>
 
+#include "engine/resources.h"
 #include "engine/status.h"
-#include "server/usable_memory.h"
 
 namespace opserve {
 namespace {

@@ -49,6 +49,7 @@ grpc::ByteBuffer EncodeResponse(const ModelInferRequest& request, const Answer& 
 }
 
 absl::StatusOr<Model> Decode(grpc::ByteBuffer& message, ModelInferRequest& request) {
+  wire::MakeRoom(message, *request.mutable_raw_input_contents());
   const bool valid = wire::Decode(message, request);
   message.Clear();
   if (!valid) return Invalid("the message is not a valid ModelInferRequest");

@@ -12,8 +12,8 @@
 #include <thread>
 #include <utility>
 
+#include "engine/resources.h"
 #include "engine/status.h"
-#include "engine/usable_cores.h"
 #include "proto/admin.grpc.pb.h"
 #include "proto/inference.grpc.pb.h"
 #include "proto/wire_codec.h"

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "engine/backends/thread_pool.h"
-#include "engine/usable_cores.h"
+#include "engine/resources.h"
 #include "kernels/cpu/kernels.h"
 
 namespace opserve {

@@ -51,8 +51,10 @@ FUNCTION Real NormalTail(Real x) {
   return 0.5f * Exp(x * (-0.797781408f + x * (-0.318694413f + x * p)));
 }
 
-// beta * (x - peak), softmax's exponent. Halving first keeps the difference from overflowing, and
-// Times keeps shader compilers from factoring the halves out again.
+// beta * (x - peak), softmax's exponent. The difference of quarters cannot overflow, even if a
+// shader compiler scales it by log2(e) first. The Where keeps such a compiler from factoring them
+// out.
 FUNCTION Real SoftmaxExponent(Real x, Real peak, Real beta) {
-  return (x * 0.5f - Times(peak, 0.5f)) * Min(beta * 2.0f, kLargestFinite);
+  Real quarter_peak = Where(Abs(peak) < kSmallestNormal, 0.0f, peak * 0.25f);
+  return (x * 0.25f - quarter_peak) * Min(beta * 4.0f, kLargestFinite);
 }

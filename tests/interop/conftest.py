@@ -22,7 +22,7 @@ def read_address(server):
     pytest.fail(f"opserved did not start:\n{log}")
 
 
-@pytest.fixture(scope="session", params=["cpu", "opencl"])
+@pytest.fixture(scope="session", params=["cpu", "opencl", "gles"])
 def backend(request):
     return request.param
 

@@ -53,17 +53,29 @@ TEST(Metrics, CountRequestsByModelAndCode) {
 }
 
 TEST(Metrics, TimeEachStageOnADevice) {
-  const ServerProcess server({"--backend=cpu,opencl"});
-  const auto response = Caller(server.address())
-                            .Infer(VectorRequest("relu", std::vector<float>(100'000),
-                                                 "parameters { key: 'backend' "
-                                                 "value { string_param: 'opencl' } }"));
-  EXPECT_EQ(response.value().parameters().at("backend").string_param(), "opencl");
-  for (const char* stage : {"upload", "compute", "download"}) {
-    const std::string labels = fmt::format(R"({{backend="opencl",stage="{}"}})", stage);
-    EXPECT_EQ(server.Metric("opserve_stage_duration_seconds_count" + labels), 1);
-    EXPECT_GT(server.Metric("opserve_stage_duration_seconds_sum" + labels), 0);
+  const ServerProcess server({"--backend=cpu,opencl,gles,gles-fragment"});
+  for (const char* backend : {"opencl", "gles", "gles-fragment"}) {
+    Request request = VectorRequest("relu", std::vector<float>(100'000));
+    (*request.mutable_parameters())["backend"].set_string_param(backend);
+    const auto response = Caller(server.address()).Infer(request);
+    EXPECT_EQ(response.value().parameters().at("backend").string_param(), backend);
+    for (const char* stage : {"upload", "compute", "download"}) {
+      const std::string labels = fmt::format(R"({{backend="{}",stage="{}"}})", backend, stage);
+      EXPECT_EQ(server.Metric("opserve_stage_duration_seconds_count" + labels), 1) << labels;
+      EXPECT_GT(server.Metric("opserve_stage_duration_seconds_sum" + labels), 0) << labels;
+    }
   }
+}
+
+TEST(Placement, WhatFragmentShadersLackGoesElsewhereOrIsUnimplemented) {
+  const Request softmax = VectorRequest("softmax", {1, 1});
+  const ServerProcess alone({"--backend=gles-fragment"});
+  EXPECT_THAT(Caller(alone.address()).Infer(softmax).status(), Is(kUnimplemented));
+
+  const ServerProcess with_cpu({"--backend=gles-fragment,cpu"});
+  const auto response = Caller(with_cpu.address()).Infer(softmax);
+  EXPECT_EQ(response.value().parameters().at("backend").string_param(), "cpu");
+  EXPECT_THAT(Values(response), testing::ElementsAre(0.5, 0.5));
 }
 
 TEST(Metrics, CallersCannotGrowTheModelLabel) {
@@ -194,7 +206,7 @@ TEST_P(ManyCallers, ShareLaunchesAndEachGetsItsOwnAnswer) {
   EXPECT_GT(shared, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Backends, ManyCallers, testing::Values("cpu", "opencl"),
+INSTANTIATE_TEST_SUITE_P(Backends, ManyCallers, testing::Values("cpu", "opencl", "gles"),
                          [](const auto& test) { return test.param; });
 
 // A server, and a request of 4 MiB that keeps it busy long enough to be caught in flight.

@@ -1,8 +1,8 @@
 // Flags, addresses, devices and the limits that come from the machine.
 #include <gmock/gmock.h>
 
+#include "engine/resources.h"
 #include "server/address.h"
-#include "server/usable_memory.h"
 #include "tests/server/caller.h"
 #include "tests/server/scratch_folder.h"
 #include "tests/server/server_process.h"
@@ -142,16 +142,35 @@ TEST(Devices, AutoNeverRunsASoftwareDriver) {
   EXPECT_THAT(server.Log(), testing::Not(ContainsRegex("Running on [^\n]*software driver")));
 }
 
-TEST(Devices, AMissingDriverStopsOnlyAServerThatNamesIt) {
-  const ScratchFolder empty;
-  const Words no_driver = {"OCL_ICD_VENDORS=" + empty.path(), "OCL_ICD_FILENAMES="};
-  EXPECT_THAT(LogOfRun(0, {"--list-devices"}, no_driver), ContainsRegex("opencl: [^\n]*unusable"));
-  EXPECT_THAT(LogOfRun(1, {"--backend=opencl"}, no_driver), HasSubstr("opencl"));
-  ExpectServes(ServerProcess({}, no_driver).address());
+TEST(Devices, AMissingOrBrokenDriverStopsOnlyAServerThatNamesIt) {
+  const ScratchFolder broken;
+  const std::string library = broken.path() + "/driver.so";
+  broken.Write("driver.so", "not a library");
+  broken.Write("driver.icd", library);
+  broken.Write("driver.json",
+               R"({"file_format_version": "1.0.0", "ICD": {"library_path": ")" + library + "\"}}");
+  for (const std::string& folder : {broken.path(), broken.path() + "/missing"}) {
+    const Words drivers = {"OCL_ICD_VENDORS=" + folder, "OCL_ICD_FILENAMES=",
+                           "__EGL_VENDOR_LIBRARY_FILENAMES=" + folder + "/driver.json"};
+    const std::string list = LogOfRun(0, {"--list-devices"}, drivers);
+    for (const std::string backend : {"opencl", "gles", "gles-fragment"}) {
+      EXPECT_THAT(list, ContainsRegex(backend + ": [^\n]*unusable: [^\n]*(install|write)"));
+      EXPECT_THAT(LogOfRun(1, {"--backend=" + backend}, drivers), HasSubstr(backend));
+    }
+    ExpectServes(ServerProcess({}, drivers).address());
+  }
 }
 
 TEST(Devices, RequireGpuRefusesTheCpu) {
   EXPECT_THAT(LogOfRun(1, {"--backend=cpu", "--require-gpu"}), HasSubstr("--require-gpu"));
+}
+
+TEST(UsableCores, AQuotaOfAnAncestorCounts) {
+  const ScratchFolder root;
+  root.Write("proc/self/cgroup", "0::/pod/box\n");
+  root.Write("sys/fs/cgroup/pod/box/cpu.max", "max 100000\n");
+  root.Write("sys/fs/cgroup/pod/cpu.max", "50000 100000\n");
+  EXPECT_EQ(UsableCores(root.path()), 1);
 }
 
 TEST(UsableMemory, TheTightestCgroupV2LimitCounts) {
