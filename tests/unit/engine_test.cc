@@ -1,0 +1,356 @@
+#include "engine/engine.h"
+
+#include <atomic>
+#include <deque>
+#include <future>
+
+#include "engine/backends/thread_pool.h"
+#include "tests/unit/fake_device.h"
+#include "tests/unit/testing.h"
+
+namespace opserve {
+namespace {
+
+using enum absl::StatusCode;
+using enum BackendKind;
+using testing::ElementsAre;
+using testing::IsEmpty;
+using Batches = FakeDevice::Batches;
+
+// Where a job's answer arrives.
+class Reply {
+ public:
+  void Receive(absl::StatusOr<Answer> answer) {
+    if (++count_ == 1) promise_.set_value(std::move(answer));
+  }
+
+  int count() const { return count_; }
+
+  // These wait for the answer.
+  Answer answer() const { return Must(Await()); }
+  absl::Status status() const { return Await().status(); }
+
+ private:
+  const absl::StatusOr<Answer>& Await() const {
+    if (future_.wait_for(kPatience) != std::future_status::ready) {
+      throw std::runtime_error("the job was never answered");
+    }
+    return future_.get();
+  }
+
+  std::atomic<int> count_ = 0;
+  std::promise<absl::StatusOr<Answer>> promise_;
+  std::shared_future<absl::StatusOr<Answer>> future_ = promise_.get_future();
+};
+
+Job Pinned(Job job, BackendKind backend) {
+  job.backend = backend;
+  return job;
+}
+
+Job Due(Job job, Clock::time_point deadline) {
+  job.deadline = deadline;
+  return job;
+}
+
+// Every test also checks that each job is answered exactly once, and gives its bytes back.
+class EngineTest : public testing::Test {
+ protected:
+  void Start(std::vector<Device> devices, EngineOptions options = {}) {
+    engine_ = Must(Engine::Start(std::move(devices), std::move(options)));
+  }
+
+  const Reply& Submit(Job job) {
+    Reply& reply = NewReply();
+    job.done = [&reply](absl::StatusOr<Answer> answer) { reply.Receive(std::move(answer)); };
+    engine_->Submit(std::move(job));
+    return reply;
+  }
+
+  // The status of a job that must be answered before Submit returns.
+  absl::Status Refusal(Job job) {
+    const Reply& reply = Submit(std::move(job));
+    return reply.count() == 1 ? reply.status() : absl::OkStatus();
+  }
+
+  // Keeps the CPU busy with job 0, of 8 bytes, so that later jobs wait.
+  const Reply& OccupyCpu() {
+    cpu_.Hold();
+    const Reply& reply = Submit(NumberedJob(0));
+    cpu_.AwaitBatches(1);
+    return reply;
+  }
+
+  void TearDown() override {
+    cpu_.Release();
+    gpu_.Release();
+    if (engine_ != nullptr) {
+      for (const Reply& reply : replies_) reply.status().IgnoreError();
+      EXPECT_EQ(engine_->inflight_bytes(), 0);
+    }
+    engine_.reset();
+    for (const Reply& reply : replies_) EXPECT_EQ(reply.count(), 1);
+  }
+
+ private:
+  Reply& NewReply() {
+    const std::lock_guard lock(mutex_);
+    return replies_.emplace_back();
+  }
+
+  std::mutex mutex_;
+  std::deque<Reply> replies_;
+
+ protected:
+  FakeDevice cpu_{kCpu};
+  FakeDevice gpu_{kOpenCl};
+  std::unique_ptr<Engine> engine_;
+};
+
+TEST_F(EngineTest, ALoneJobStartsWithoutWaitingForCompany) {
+  Start({cpu_.device()});
+  const Answer answer = Submit(NumberedJob(7, "identity", 2)).answer();
+  EXPECT_THAT(FloatsOf(answer.outputs.at(0)), ElementsAre(7, 7));
+  EXPECT_EQ(answer.outputs[0].info().name, "y");
+  EXPECT_EQ(answer.backend, kCpu);
+  EXPECT_EQ(answer.batch_size, 1);
+}
+
+TEST_F(EngineTest, WaitingJobsOfOneKeyShareABatchAndEachGetsItsOwnAnswer) {
+  Start({cpu_.device()});
+  OccupyCpu();
+  const Reply& first = Submit(NumberedJob(1, "elu", 1));
+  const Reply& other = Submit(NumberedJob(2, "relu", 2));
+  const Reply& second = Submit(NumberedJob(3, "elu(alpha=2)", 3));
+  EXPECT_EQ(engine_->inflight_bytes(), 8 * (1 + 1 + 2 + 3));
+  EXPECT_EQ(first.count(), 0);
+  cpu_.Release();
+
+  EXPECT_THAT(FloatsOf(first.answer().outputs.at(0)), ElementsAre(1));
+  EXPECT_THAT(FloatsOf(other.answer().outputs.at(0)), ElementsAre(2, 2));
+  EXPECT_THAT(FloatsOf(second.answer().outputs.at(0)), ElementsAre(3, 3, 3));
+  EXPECT_EQ(first.answer().batch_size, 2);
+  EXPECT_EQ(other.answer().batch_size, 1);
+  EXPECT_EQ(cpu_.batches(), (Batches{{0}, {1, 3}, {2}}));
+}
+
+TEST_F(EngineTest, WritesToOutputsThatTheCallerSupplied) {
+  Start({cpu_.device()});
+  const Tensor y = Floats("y", {1}, {0});
+  Job job = NumberedJob(5);
+  job.outputs = {y};
+  EXPECT_EQ(Submit(std::move(job)).answer().outputs.size(), 1);
+  EXPECT_THAT(FloatsOf(y), ElementsAre(5));
+}
+
+TEST_F(EngineTest, AnInvalidJobNeverReachesABatch) {
+  const auto pool = [](float id, float image) {
+    return MakeJob("roi_pool(pooled_h=1, pooled_w=1)",
+                   {Floats("x", {1, 1, 1, 1}, {id}), Rois({image, 0, 0, 0, 0})});
+  };
+  Start({cpu_.device()});
+  OccupyCpu();
+  Submit(pool(1, 0));
+  EXPECT_THAT(Refusal(pool(2, 1)), IsInvalid("batch index"));
+  const Reply& last = Submit(pool(3, 0));
+  cpu_.Release();
+  EXPECT_EQ(last.answer().batch_size, 2);
+  EXPECT_EQ(cpu_.batches(), (Batches{{0}, {1, 3}}));
+}
+
+TEST_F(EngineTest, TheRequestLimitBoundsInputsAndOutputsEach) {
+  Start({cpu_.device()}, {.max_request_bytes = 40});
+  EXPECT_EQ(Submit(NumberedJob(1, "relu", 10)).status(), absl::OkStatus());
+  EXPECT_THAT(Refusal(NumberedJob(2, "relu(y_dtype=FP16)", 11)),
+              Fails(kResourceExhausted, {"inputs", "44", "40", "--max-request-bytes"}));
+  EXPECT_THAT(Refusal(MakeJob("relu(y_dtype=FP32)", {Noise({11}, DataType::kInt8)})),
+              Fails(kResourceExhausted, {"outputs", "44", "40", "--max-request-bytes"}));
+}
+
+TEST_F(EngineTest, AHugeOutputIsRefusedBeforeItIsAllocated) {
+  Start({cpu_.device()});
+  EXPECT_THAT(Refusal(MakeJob("roi_pool(pooled_h=100000000, pooled_w=100000000)",
+                              {Noise({1, 1, 1, 1}), Rois({0, 0, 0, 0, 0})})),
+              Fails(kResourceExhausted, {"outputs"}));
+}
+
+TEST_F(EngineTest, OverloadInvitesARetryButAJobThatCouldNeverFitDoesNot) {
+  Start({cpu_.device()}, {.max_inflight_bytes = 80});
+  OccupyCpu();
+  EXPECT_THAT(Refusal(NumberedJob(1, "relu", 11)),
+              Fails(kResourceExhausted, {"88", "80", "--max-inflight-bytes"}));
+  EXPECT_THAT(Refusal(NumberedJob(2, "relu", 10)), Fails(kUnavailable, {"retry"}));
+  const Reply& fits = Submit(NumberedJob(3, "relu", 9));
+  EXPECT_EQ(engine_->inflight_bytes(), 80);
+  cpu_.Release();
+
+  EXPECT_EQ(fits.status(), absl::OkStatus());
+  EXPECT_EQ(Submit(NumberedJob(4, "relu", 10)).status(), absl::OkStatus());
+}
+
+TEST_F(EngineTest, RefusesAJobThatIsLateAlready) {
+  Start({cpu_.device()});
+  EXPECT_THAT(Refusal(Due(NumberedJob(1), Clock::now())), Fails(kDeadlineExceeded));
+  EXPECT_THAT(cpu_.batches(), IsEmpty());
+}
+
+TEST_F(EngineTest, AJobThatExpiresInTheQueueLeavesItsBatch) {
+  Start({cpu_.device()});
+  OccupyCpu();
+  // On a stalled machine these expire before they are queued, with the same outcome.
+  const Clock::time_point soon = Clock::now() + std::chrono::milliseconds(50);
+  const Reply& alone = Submit(Due(NumberedJob(1, "abs"), soon));
+  const Reply& late = Submit(Due(NumberedJob(2), soon));
+  const Reply& patient = Submit(Due(NumberedJob(3), soon + std::chrono::hours(1)));
+  std::this_thread::sleep_until(soon);
+  cpu_.Release();
+
+  EXPECT_THAT(alone.status(), Fails(kDeadlineExceeded));
+  EXPECT_THAT(late.status(), Fails(kDeadlineExceeded));
+  EXPECT_EQ(patient.answer().batch_size, 1);
+  EXPECT_EQ(cpu_.batches(), (Batches{{0}, {3}}));
+}
+
+TEST_F(EngineTest, PlacesAJobWhereItWouldFinishFirst) {
+  cpu_.estimate = Seconds{2};
+  gpu_.estimate = Seconds{5};
+  Start({gpu_.device(), cpu_.device()});
+  gpu_.Hold();
+  OccupyCpu();
+  std::vector<const Reply*> replies;
+  for (const int id : {1, 2, 3}) replies.push_back(&Submit(NumberedJob(id)));
+  cpu_.Release();
+  gpu_.Release();
+
+  EXPECT_EQ(replies[0]->answer().backend, kCpu);     // In 4 seconds, against 5.
+  EXPECT_EQ(replies[1]->answer().backend, kOpenCl);  // In 5, against 6.
+  EXPECT_EQ(replies[2]->answer().backend, kCpu);     // In 6, against 10.
+  for (const int id : {4, 5, 6}) EXPECT_EQ(Submit(NumberedJob(id)).answer().backend, kCpu);
+}
+
+TEST_F(EngineTest, ABusyDeviceDoesNotHoldUpAnother) {
+  Start({cpu_.device(), gpu_.device()});
+  const Reply& held = OccupyCpu();
+  EXPECT_EQ(Submit(NumberedJob(1)).answer().backend, kOpenCl);
+  EXPECT_EQ(held.count(), 0);
+}
+
+TEST_F(EngineTest, APinOverridesTheEstimate) {
+  gpu_.estimate = Seconds{1000};
+  Start({cpu_.device(), gpu_.device()});
+  EXPECT_EQ(Submit(Pinned(NumberedJob(1), kOpenCl)).answer().backend, kOpenCl);
+  EXPECT_THAT(Refusal(Pinned(NumberedJob(2), kGles)), IsInvalid("'backend'", "'gles'"));
+  EXPECT_THAT(cpu_.batches(), IsEmpty());
+}
+
+TEST_F(EngineTest, AnUnsupportedJobFallsThroughUnlessItIsPinned) {
+  cpu_.estimate = Seconds{1000};
+  gpu_.supports = [](const Job& job) {
+    return std::holds_alternative<kernels::Elementwise>(job.stage.operation);
+  };
+  Start({gpu_.device(), cpu_.device()});
+  EXPECT_EQ(Submit(NumberedJob(1, "relu")).answer().backend, kOpenCl);
+  EXPECT_EQ(Submit(NumberedJob(2, "softmax")).answer().backend, kCpu);
+  EXPECT_THAT(Refusal(Pinned(NumberedJob(3, "softmax"), kOpenCl)),
+              Fails(kUnimplemented, {"opencl"}));
+}
+
+TEST_F(EngineTest, AJobThatNoDeviceSupportsIsUnimplemented) {
+  gpu_.supports = [](const Job&) { return false; };
+  Start({gpu_.device()});
+  EXPECT_THAT(Refusal(NumberedJob(1)), Fails(kUnimplemented, {"no running back end"}));
+}
+
+TEST_F(EngineTest, ADeviceErrorReachesEveryJobOfItsBatchAndNoLaterOne) {
+  cpu_.run_status = absl::UnavailableError("the device was lost");
+  Start({cpu_.device()});
+  const std::vector replies = {&OccupyCpu(), &Submit(NumberedJob(1)), &Submit(NumberedJob(2))};
+  cpu_.Release();
+  for (const Reply* reply : replies) EXPECT_THAT(reply->status(), Fails(kUnavailable, {"lost"}));
+
+  cpu_.run_status = absl::OkStatus();
+  EXPECT_EQ(Submit(NumberedJob(3)).status(), absl::OkStatus());
+}
+
+TEST_F(EngineTest, ReportsEachBatchBeforeItsJobsAreAnswered) {
+  using Seen = std::tuple<BackendKind, size_t, bool, size_t>;
+  std::vector<Seen> seen;
+  Start({cpu_.device()},
+        {.on_batch = [&](const Device& device, size_t jobs, const absl::StatusOr<RunReport>& run) {
+          seen.emplace_back(device.backend, jobs, run.ok(), engine_->inflight_bytes());
+        }});
+  OccupyCpu();
+  Submit(NumberedJob(1));
+  const Reply& last = Submit(NumberedJob(2));
+  cpu_.Release();
+  EXPECT_EQ(last.status(), absl::OkStatus());
+  cpu_.run_status = absl::UnavailableError("lost");
+  EXPECT_THAT(Submit(NumberedJob(3)).status(), Fails(kUnavailable));
+  EXPECT_THAT(
+      seen, ElementsAre(Seen{kCpu, 1, true, 24}, Seen{kCpu, 2, true, 16}, Seen{kCpu, 1, false, 8}));
+}
+
+TEST_F(EngineTest, AGpuThatFailsToOpenStopsTheStart) {
+  gpu_.open_status = absl::UnavailableError("no memory");
+  EXPECT_THAT(Engine::Start({cpu_.device(), gpu_.device()}, {}).status(),
+              Fails(kUnavailable, {"opencl", "Fake 9000", "no memory"}));
+  EXPECT_EQ(cpu_.threads().size(), 2) << "the CPU should have been opened and closed";
+}
+
+TEST_F(EngineTest, ABrokenGpuCanBeLeftOutButNotTheCpu) {
+  gpu_.open_status = absl::UnavailableError("no memory");
+  Start({gpu_.device(), cpu_.device()}, {.skip_broken_gpus = true});
+  EXPECT_EQ(engine_->devices().at(0).problem, "no memory");
+  EXPECT_EQ(engine_->devices().at(1).problem, "");
+  EXPECT_EQ(Submit(NumberedJob(1)).answer().backend, kCpu);
+  EXPECT_THAT(Refusal(Pinned(NumberedJob(2), kOpenCl)), IsInvalid("'opencl'"));
+
+  cpu_.open_status = absl::UnavailableError("no threads");
+  EXPECT_THAT(Engine::Start({cpu_.device()}, {.skip_broken_gpus = true}).status(),
+              Fails(kUnavailable, {"cpu", "no threads"}));
+}
+
+TEST_F(EngineTest, OneThreadOpensRunsAndDestroysABackEnd) {
+  Start({gpu_.device()});
+  Submit(NumberedJob(1));
+  engine_.reset();
+  const std::vector<std::thread::id> threads = gpu_.threads();
+  ASSERT_EQ(threads.size(), 3);
+  EXPECT_THAT(threads, testing::Each(threads[0]));
+  EXPECT_NE(threads[0], std::this_thread::get_id());
+}
+
+TEST_F(EngineTest, DestructionAnswersEveryAcceptedJob) {
+  Start({cpu_.device()});
+  std::vector replies = {&OccupyCpu()};
+  for (const OperatorSpec& spec : Catalogue()) {
+    if (spec.activation != nullptr) replies.push_back(&Submit(NumberedJob(1, spec.name)));
+  }
+  const std::jthread releaser([this] { cpu_.Release(); });
+  engine_.reset();
+  for (const Reply* reply : replies) {
+    ASSERT_EQ(reply->count(), 1);
+    EXPECT_EQ(reply->status(), absl::OkStatus());
+  }
+}
+
+TEST_F(EngineTest, ManyCallersEachGetTheirOwnAnswerWithinTheLimit) {
+  constexpr size_t kLimit = 100;
+  Start({cpu_.device(), gpu_.device()}, {.max_inflight_bytes = kLimit});
+  ThreadPool(8).ForEach(1000, [&](size_t index) {
+    const int id = static_cast<int>(index);
+    const int count = 1 + id % 5;
+    while (true) {
+      const Reply& reply = Submit(NumberedJob(id, id % 3 == 0 ? "relu" : "abs", count));
+      EXPECT_LE(engine_->inflight_bytes(), kLimit);
+      if (!absl::IsUnavailable(reply.status())) {
+        EXPECT_EQ(FloatsOf(reply.answer().outputs.at(0)), std::vector<float>(count, id));
+        return;
+      }
+      std::this_thread::yield();
+    }
+  });
+}
+
+}  // namespace
+}  // namespace opserve
