@@ -158,6 +158,12 @@ absl::StatusOr<Chain> Chain::Bind(const Model& model, std::span<const TensorInfo
   return chain;
 }
 
+size_t Chain::working_bytes() const {
+  const auto* pool = std::get_if<kernels::RoiPool>(&stage_.operation);
+  if (pool == nullptr || stage_.y_bytes() == 0) return 0;
+  return pool->boxes * (pool->pooled_h + pool->pooled_w) * sizeof(kernels::CellRange);
+}
+
 absl::StatusOr<kernels::Stage> Chain::Lower(std::span<const Tensor> inputs) const {
   kernels::Stage stage = stage_;
   if (const auto* op = std::get_if<kernels::Elementwise>(&stage_.operation)) {

@@ -21,7 +21,10 @@ class Chain {
   // An integer output has its scale and zero point set.
   std::span<const TensorInfo> outputs() const { return outputs_; }
 
-  // Equal for chains that can share a launch: same operators and types, any shapes and attributes.
+  // What Lower and the back ends hold besides the inputs and outputs, where that can outgrow them.
+  size_t working_bytes() const;
+
+  // Equal for chains that need the same kernels, and so can share a launch.
   const std::string& key() const { return key_; }
 
   // Completes the kernels' arguments with what takes time or needs the data: tables, and the bins

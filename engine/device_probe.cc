@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include <csignal>
 #include <string>
 #include <system_error>
+#include <thread>
 
 namespace opserve {
 namespace {
@@ -27,11 +27,15 @@ struct Child {
   std::string failure;
 };
 
-[[noreturn]] void Report(const std::vector<Device>& devices, int pipe) {
+// It is noexcept so that nothing unwinds into the parent's code.
+[[noreturn]] void Report(BackendKind backend, const DeviceFinder& find, int pipe) noexcept {
   std::string text;
-  for (const Device& device : devices) {
-    text += fmt::format("{1}{0}{2:d}{0}{3}{0}{4}{0}{5}{0}", '\0', device.name, device.hardware,
-                        device.vendor, device.driver, device.problem);
+  for (const Device& device : find(backend)) {
+    for (const char* field :
+         {device.name.c_str(), device.hardware ? "1" : "0", device.vendor.c_str(),
+          device.driver.c_str(), device.problem.c_str()}) {
+      text.append(field).push_back('\0');
+    }
   }
   text += kEnd;
   _exit(write(pipe, text.data(), text.size()) < 0 ? 1 : 0);
@@ -40,7 +44,7 @@ struct Child {
 Child Start(BackendKind backend, const DeviceFinder& find) {
   std::array<int, 2> ends = {-1, -1};
   const pid_t pid = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
-  if (pid == 0) Report(find(backend), ends[1]);
+  if (pid == 0) Report(backend, find, ends[1]);
   Child child = {backend, pid, ends[0]};
   if (pid < 0) child.failure = "cannot start a process: " + std::system_category().message(errno);
   close(ends[1]);
@@ -54,7 +58,8 @@ std::string Collect(Child& child, Clock::time_point deadline) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
     pollfd readable = {.fd = child.report, .events = POLLIN};
     std::array<char, 4096> buffer{};
-    if (poll(&readable, 1, static_cast<int>(std::max<int64_t>(left.count(), 0))) <= 0) {
+    const auto timeout = static_cast<int>(std::max<int64_t>(left.count(), 0));
+    if (TEMP_FAILURE_RETRY(poll(&readable, 1, timeout)) <= 0) {
       child.failure = "a driver hung while it listed its devices; reinstall or remove it";
     } else if (const ssize_t size = read(child.report, buffer.data(), buffer.size()); size > 0) {
       text.append(buffer.data(), size);
@@ -65,7 +70,10 @@ std::string Collect(Child& child, Clock::time_point deadline) {
   close(child.report);
   if (child.pid > 0) {
     kill(child.pid, SIGKILL);
-    waitpid(child.pid, nullptr, child.failure.empty() ? 0 : WNOHANG);  // A hung one may never die.
+    // One that is stuck in the kernel may never die.
+    for (int tries = 0; tries < 1000 && waitpid(child.pid, nullptr, WNOHANG) == 0; ++tries) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
   }
   return text;
 }
@@ -90,7 +98,8 @@ std::vector<Device> FindInChildProcesses(std::span<const BackendKind> backends,
       const std::string* field = &fields[index * kFields];
       const auto open = [=, name = field[0]]() -> absl::StatusOr<std::unique_ptr<Backend>> {
         const std::vector<Device> found = find(backend);
-        if (index < found.size() && found[index].name == name && found[index].problem.empty()) {
+        if (index < found.size() && found[index].name.starts_with(name) &&
+            found[index].problem.empty()) {
           return found[index].open();
         }
         return absl::UnavailableError("the driver no longer offers the device");

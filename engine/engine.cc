@@ -134,7 +134,8 @@ void Engine::Submit(Job job) {
 absl::Status Engine::Admit(const Job& job) {
   using enum absl::StatusCode;
   for (const auto& [what, bytes] :
-       {std::pair{"inputs", job.input_bytes()}, std::pair{"outputs", job.output_bytes()}}) {
+       {std::pair{"inputs", job.input_bytes()}, std::pair{"outputs", job.output_bytes()},
+        std::pair{"working data", job.chain.working_bytes()}}) {
     if (bytes > options_.max_request_bytes) {
       return Error(kResourceExhausted,
                    "the {} take {} bytes; the limit is {} (--max-request-bytes)", what, bytes,
@@ -145,8 +146,8 @@ absl::Status Engine::Admit(const Job& job) {
   const size_t limit = options_.max_inflight_bytes;
   if (bytes > limit) {
     return Error(kResourceExhausted,
-                 "the inputs and outputs take {} bytes; the limit is {} (--max-inflight-bytes)",
-                 bytes, limit);
+                 "the request takes {} bytes in all; the limit is {} (--max-inflight-bytes)", bytes,
+                 limit);
   }
   RETURN_IF_ERROR(CheckDeadline(job, job.submitted));
 

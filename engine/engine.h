@@ -14,8 +14,8 @@
 namespace opserve {
 
 struct EngineOptions {
-  size_t max_request_bytes = size_t{512} << 20;  // Bounds a job's inputs, and its outputs.
-  size_t max_inflight_bytes = size_t{4} << 30;   // Inputs and outputs of all unanswered jobs.
+  size_t max_request_bytes = size_t{512} << 20;  // Bounds a job's inputs, outputs and working data.
+  size_t max_inflight_bytes = size_t{4} << 30;   // All of those, over all unanswered jobs.
 
   // Leave out a GPU that fails to open, instead of failing to start.
   bool skip_broken_gpus = false;

@@ -36,7 +36,7 @@ struct Job {
 
   size_t input_bytes() const;
   size_t output_bytes() const;
-  size_t bytes() const { return input_bytes() + output_bytes(); }
+  size_t bytes() const { return input_bytes() + output_bytes() + chain.working_bytes(); }
 
   Chain chain;
   std::vector<Tensor> inputs;  // `x` first.

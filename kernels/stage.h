@@ -89,14 +89,15 @@ struct RoiPool {
   RoiVariant variant = RoiVariant::kCaffe;
   bool channels_last = false;
 
-  // The boxes [first_box, first_box + boxes) of `bins`.
+  // The boxes [first_box, first_box + boxes) of `bins`, for which x starts at `first_image`.
+  int64_t first_image = 0;
   int64_t first_box = 0;
   int64_t boxes = 0;
   std::shared_ptr<const RoiBins> bins;
 
   int64_t cells() const { return height * width; }
   int64_t bins_per_box() const { return pooled_h * pooled_w; }
-  int32_t Image(int64_t box) const { return bins->images[first_box + box]; }
+  int64_t Image(int64_t box) const { return bins->images[first_box + box] - first_image; }
   const CellRange* Rows(int64_t box) const {
     return &bins->ranges[(first_box + box) * (pooled_h + pooled_w)];
   }

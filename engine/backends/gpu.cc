@@ -119,7 +119,7 @@ class GpuBackend final : public Backend {
     if (executable == nullptr) {
       auto built = gpu_->Build(program, limits_.group_size);
       if (!built.ok()) {
-        return Error(absl::StatusCode::kInternal, "kernel {} did not build: {}", program.Name(),
+        return Error(absl::StatusCode::kUnavailable, "kernel {} did not build: {}", program.Name(),
                      std::string(built.status().message()));
       }
       executable = *std::move(built);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 #include <variant>
 
 #include "kernels/gpu/recipe.h"
@@ -70,10 +71,14 @@ Piece PieceOf(const Stage& stage, kernels::RoiPool op, const Part& part) {
     return last ? Slice(items.begin * cells, items.size * cells, channels, part.minor, 1, type)
                 : Slice(items.begin, items.size, channels, part.minor, cells, type);
   };
-  const Region x = slice({0, op.images}, op.cells(), stage.x.type);
-  const Region y = slice(part.major, op.bins_per_box(), stage.y.type);
   op.first_box = part.major.begin;
   op.boxes = part.major.size;
+  const auto [first, last] =
+      std::ranges::minmax(std::span(op.bins->images).subspan(op.first_box, op.boxes));
+  op.first_image = first;
+  op.images = last - first + 1;
+  const Region x = slice({first, op.images}, op.cells(), stage.x.type);
+  const Region y = slice(part.major, op.bins_per_box(), stage.y.type);
   op.channels = part.minor.size;
   return {{std::move(op), stage.x, stage.y}, x, y};
 }
@@ -87,19 +92,8 @@ class Cutter {
     Piece piece = Take(part);
     const size_t bytes = ArenaBytes(piece);
     if (bytes > limits_.preferred_bytes) {
-      // Cutting the major way keeps regions contiguous, but does not shrink a feature map.
-      const size_t least = ArenaBytes(Take({{part.major.begin, 1}, part.minor}));
-      const bool minor_can = part.minor.size > 1;
-      const bool major_helps =
-          least <= limits_.preferred_bytes || (!minor_can && bytes / 2 >= least);
-      if (part.major.size > 1 && (major_helps || (!minor_can && bytes > limits_.max_bytes))) {
-        if (least > limits_.max_bytes) return false;
-        const auto [first, second] = Halve(part.major);
-        return Add({first, part.minor}, pieces) && Add({second, part.minor}, pieces);
-      }
-      if (minor_can) {
-        const auto [first, second] = Halve(part.minor);
-        return Add({part.major, first}, pieces) && Add({part.major, second}, pieces);
+      if (const std::optional<Halves> halves = Halve(part, bytes)) {
+        return Add(halves->first, pieces) && Add(halves->second, pieces);
       }
     }
     pieces.push_back(std::move(piece));
@@ -107,9 +101,24 @@ class Cutter {
   }
 
  private:
-  static std::pair<Range, Range> Halve(Range range) {
-    const int64_t half = range.size / 2;
-    return {{range.begin, half}, {range.begin + half, range.size - half}};
+  using Halves = std::pair<Part, Part>;
+
+  // The major way comes first, since it keeps regions contiguous. A cut that hardly shrinks the
+  // part, as when both halves of the boxes need the whole map, is only for one that must shrink.
+  std::optional<Halves> Halve(const Part& part, size_t bytes) const {
+    std::optional<Halves> last_resort;
+    for (Range Part::*way : {&Part::major, &Part::minor}) {
+      const auto [begin, size] = part.*way;
+      if (size < 2) continue;
+      Halves halves = {part, part};
+      halves.first.*way = {begin, size / 2};
+      halves.second.*way = {begin + size / 2, size - size / 2};
+      const size_t larger =
+          std::max(ArenaBytes(Take(halves.first)), ArenaBytes(Take(halves.second)));
+      if (larger <= bytes / 4 * 3) return halves;
+      if (!last_resort && bytes > limits_.max_bytes) last_resort = halves;
+    }
+    return last_resort;
   }
 
   Piece Take(const Part& part) const {

@@ -35,7 +35,7 @@ struct PieceLimits {
 };
 
 // No pieces if y is empty. Nothing if the stage cannot be cut small enough, which happens when one
-// line of a softmax, or one channel of a map, is past the limit. The cuts depend on the stage
+// line of a softmax, or one channel of one image, is past the limit. The cuts depend on the stage
 // alone, so its results are the same in any batch.
 std::optional<std::vector<Piece>> Cut(const kernels::Stage& stage, const PieceLimits& limits);
 

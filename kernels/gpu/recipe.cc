@@ -62,7 +62,8 @@ class Planner {
     const int64_t tiles = DivideUp(op.channels, 4 * tile_quads);
     const int64_t bin_chunks =
         DivideUp(op.bins_per_box(), group_size_ / tile_quads * kRoiBinsPerLane);
-    RoiRecord record = {.images = Narrow(op.images),
+    RoiRecord record = {.first_image = Narrow(op.first_image),
+                        .images = Narrow(op.images),
                         .channels = Narrow(op.channels),
                         .cells = Narrow(op.cells()),
                         .width = Narrow(op.width),

@@ -172,6 +172,11 @@ TEST_P(Large, RoiPoolOfALargeMap) {
   for (const bool nhwc : {false, true}) Check(roi.Make({.nhwc = nhwc}, boxes));
 }
 
+TEST_P(Large, RoiPoolOfManyImagesOfOneChannel) {
+  const RoiCase roi = {.images = 33, .channels = 1, .height = 512, .width = 512};
+  Check(roi.Make({}, {{32, 9, 9, 40, 40}, {0, 0, 0, 30, 30}, {17, 500, 0, 511, 99}}));
+}
+
 TEST_P(Large, RoiPoolWithALargeOutput) {
   const RoiCase roi = {.channels = 256, .height = 9, .width = 9, .pooled_h = 14, .pooled_w = 14};
   Check(roi.Make({}, roi.RandomBoxes(1339)));

@@ -1,6 +1,7 @@
 // Finding, naming and choosing devices.
 #include "engine/devices.h"
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -164,7 +165,7 @@ TEST(DeviceProbeDeathTest, ReportsEveryFieldAndLoadsNothingHere) {
   const std::vector<Device> found =
       FindInChildProcesses(std::array{kGles, kOpenCl}, [&](BackendKind backend) {
         ++calls;
-        return std::vector{Card(backend, "Mali\nG610", "arm", "Panfrost"),
+        return std::vector{Card(backend, std::string("Mali\nG610\0", 10), "arm", "Panfrost"),
                            Broken(Software(backend, "soft"))};
       });
   EXPECT_EQ(calls, 0);
@@ -177,7 +178,8 @@ TEST(DeviceProbeDeathTest, ReportsEveryFieldAndLoadsNothingHere) {
 }
 
 TEST(DeviceProbeDeathTest, ADriverThatDiesHarmsNoOther) {
-  for (void (*fault)() : {+[] { raise(SIGKILL); }, +[] { _exit(0); }}) {
+  for (void (*fault)() :
+       {+[] { raise(SIGKILL); }, +[] { _exit(0); }, +[] { throw std::runtime_error("driver"); }}) {
     EXPECT_THAT(Describe(FindInChildProcesses(kGpuBackends, FaultyOpenCl(fault))),
                 OnlyOpenClHas("crashed"));
   }
@@ -187,6 +189,7 @@ TEST(DeviceProbeDeathTest, ADriverThatHangsHarmsNoOther) {
   const DeviceFinder find = FaultyOpenCl([] { sleep(60); });
   EXPECT_THAT(Describe(FindInChildProcesses(kGpuBackends, find, std::chrono::seconds(2))),
               OnlyOpenClHas("hung"));
+  EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1) << "a child was left";
 }
 
 TEST(DeviceProbeDeathTest, OpeningFindsTheSameDeviceAgainOrFails) {

@@ -174,6 +174,13 @@ TEST_F(EngineTest, AHugeOutputIsRefusedBeforeItIsAllocated) {
               Fails(kResourceExhausted, {"outputs"}));
 }
 
+TEST_F(EngineTest, BinsThatOutgrowTheOutputCountToo) {
+  Start({cpu_.device()}, {.max_request_bytes = 1000});
+  EXPECT_THAT(Refusal(MakeJob("roi_pool(pooled_h=999, pooled_w=1)",
+                              {Noise({1, 1, 1, 1}, DataType::kUint8), Rois({0, 0, 0, 0, 0})})),
+              Fails(kResourceExhausted, {"working data", "8000"}));
+}
+
 TEST_F(EngineTest, OverloadInvitesARetryButAJobThatCouldNeverFitDoesNot) {
   Start({cpu_.device()}, {.max_inflight_bytes = 80});
   OccupyCpu();

@@ -154,6 +154,23 @@ TEST(Pieces, RoiPoolInBothLayouts) {
   }
 }
 
+TEST(Pieces, ManyImagesOfOneChannel) {
+  constexpr size_t kOneImage = 6 * 7 * kernels::gpu::kSlotBytes;
+  ExpectSoundAtEveryLimit(
+      PreparedJob("roi_pool(pooled_h=3, pooled_w=4)", {Noise({2, 1, 6, 7}), ScatteredBoxes(9)}),
+      kOneImage);
+}
+
+TEST(Pieces, AMapThatJustFitsIsNotSentAgainForEveryFewBoxes) {
+  const Job job = PreparedJob("roi_pool(pooled_h=1, pooled_w=1)",
+                              {Noise({1, 32, 30, 30}), Rois(std::vector<float>(5 * 500))});
+  const size_t map_bytes = job.stage.x_bytes();
+  const std::vector<Piece> pieces = CutTo(job, map_bytes + 100, 2 * map_bytes).value();
+  size_t uploaded = 0;
+  for (const Piece& piece : pieces) uploaded += piece.x.bytes();
+  EXPECT_EQ(uploaded, map_bytes);
+}
+
 TEST(Pieces, WhatCannotBeCutMayPassThePreferredSize) {
   const Job job = PreparedJob("softmax", {Noise({3, 100})});
   const std::optional<std::vector<Piece>> pieces = CutTo(job, 16, 4000);

@@ -55,6 +55,7 @@ STRUCT(SoftmaxRecord) {
 // The table holds each box's image, and then its ranges as RoiBins has them.
 STRUCT(RoiRecord) {
   Header header;
+  int first_image;
   int images;
   int channels;
   int cells;

@@ -86,7 +86,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
 
   int quad = lane & ((1 << record.tile_shift) - 1);
   int plane_slots = record.cells << record.tile_shift;
-  int image = ToInt(InputWord(memory, record.header.table + box));
+  int image = ToInt(InputWord(memory, record.header.table + box)) - record.first_image;
   int origin = record.header.scratch + (image * record.tiles + tile) * plane_slots + quad;
   int carries = record.header.scratch + record.images * record.tiles * plane_slots;
 
