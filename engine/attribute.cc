@@ -74,9 +74,9 @@ std::string AttributeSpec::Accepts() const {
     case AttributeKind::kFinite:
       return "a finite float32 number";
     case AttributeKind::kNonZero:
-      return "a float32 number other than 0";
+      return "a float32 number other than 0, from 1.2e-38 in magnitude";
     case AttributeKind::kPositive:
-      return "a positive float32 number";
+      return "a positive float32 number, from 1.2e-38";
     case AttributeKind::kInteger:
       return "a 32-bit integer";
     case AttributeKind::kCount:

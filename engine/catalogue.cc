@@ -10,6 +10,15 @@ namespace {
 
 using enum AttributeKind;
 
+// What other libraries call our operators, where spelling would suggest a wrong one.
+using OtherName = std::pair<std::string_view, std::string_view>;
+constexpr auto kOtherNames = std::to_array<OtherName>({{"logistic", "sigmoid"},
+                                                       {"swish", "silu"},
+                                                       {"soft_relu", "softplus"},
+                                                       {"bounded_relu", "clip"},
+                                                       {"lu_bounded_relu", "clip"},
+                                                       {"clamp", "clip"}});
+
 AttributeKind KindOf(kernels::ActivationAttribute::Domain domain) {
   if (domain == kernels::ActivationAttribute::kNumber) return kNumber;
   return domain == kernels::ActivationAttribute::kNonZero ? kNonZero : kFinite;
@@ -88,8 +97,10 @@ absl::StatusOr<const OperatorSpec*> FindOperator(std::string_view name) {
 
   std::vector<std::string_view> names;
   for (const OperatorSpec& spec : specs) names.push_back(spec.name);
-  return Error(absl::StatusCode::kNotFound, "unknown operator {}; the nearest is '{}'", Quote(name),
-               Nearest(name, names));
+  const auto* other = std::ranges::find(kOtherNames, name, &OtherName::first);
+  return Error(absl::StatusCode::kNotFound,
+               "unknown operator {}; the nearest is '{}', and `opserve ops` lists them all",
+               Quote(name), other != kOtherNames.end() ? other->second : Nearest(name, names));
 }
 
 }  // namespace opserve

@@ -125,8 +125,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::vector<Device> device
 void Engine::Submit(Job job) {
   job.submitted = Clock::now();
   if (const absl::Status admitted = Admit(job); !admitted.ok()) return job.done(admitted);
-  if (const absl::Status prepared = job.Prepare(); !prepared.ok()) return Finish(job, prepared);
-  const absl::StatusOr<Worker*> worker = Place(job);
+  const absl::StatusOr<Worker*> worker = PrepareAndPlace(job);
   if (!worker.ok()) return Finish(job, worker.status());
   (*worker)->Add(std::move(job));
 }
@@ -161,7 +160,15 @@ absl::Status Engine::Admit(const Job& job) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Engine::Worker*> Engine::Place(const Job& job) const {
+absl::StatusOr<Engine::Worker*> Engine::PrepareAndPlace(Job& job) const {
+  RETURN_IF_ERROR(job.Prepare());
+  if (const double work = job.stage.work(); work > options_.max_work) {
+    return Error(
+        absl::StatusCode::kResourceExhausted,
+        "the request is {:.3g} times the most work that one may be; send fewer or smaller boxes",
+        work / options_.max_work);
+  }
+
   Worker* best = nullptr;
   Seconds best_time = Seconds::max();
   bool running = false;
@@ -175,16 +182,15 @@ absl::StatusOr<Engine::Worker*> Engine::Place(const Job& job) const {
     }
   }
   if (best != nullptr) return best;
-  if (!job.backend) {
-    return absl::UnimplementedError(
-        "no running back end supports this operator at this size; the cpu back end would");
-  }
-  if (!running) {
+  if (job.backend && !running) {
     return Invalid("parameter 'backend' is '{}', which this server does not run",
                    NameOf(*job.backend));
   }
   return Error(absl::StatusCode::kUnimplemented,
-               "the {} back end does not support this operator at this size", NameOf(*job.backend));
+               "{} this request: gles-fragment runs only activations, and the other GPU back ends "
+               "need each line or image to fit their buffers; cpu runs everything",
+               job.backend ? fmt::format("the {} back end does not support", NameOf(*job.backend))
+                           : "no running back end supports");
 }
 
 void Engine::Finish(Job& job, absl::StatusOr<Answer> answer) {

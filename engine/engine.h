@@ -16,6 +16,7 @@ namespace opserve {
 struct EngineOptions {
   size_t max_request_bytes = size_t{512} << 20;  // Bounds a job's inputs, outputs and working data.
   size_t max_inflight_bytes = size_t{4} << 30;   // All of those, over all unanswered jobs.
+  double max_work = 0x1p35;  // As Stage::work counts it: about ten seconds of one core.
 
   // Leave out a GPU that fails to open, instead of failing to start.
   bool skip_broken_gpus = false;
@@ -48,7 +49,7 @@ class Engine {
 
   Engine(std::vector<Device> devices, EngineOptions options);
   absl::Status Admit(const Job& job);
-  absl::StatusOr<Worker*> Place(const Job& job) const;
+  absl::StatusOr<Worker*> PrepareAndPlace(Job& job) const;
   void Finish(Job& job, absl::StatusOr<Answer> answer);
 
   std::vector<Device> devices_;

@@ -1,5 +1,7 @@
 #include "kernels/stage.h"
 
+#include "kernels/arithmetic.h"
+
 namespace opserve::kernels {
 namespace {
 
@@ -24,7 +26,9 @@ Size SizeOf(const FixedPointSoftmax& op) { return SameShape(op.lines.elements(),
 Size SizeOf(const RoiPool& op) {
   const int64_t x = op.images * op.channels * op.height * op.width;
   const int64_t y = op.boxes * op.channels * op.pooled_h * op.pooled_w;
-  const double cells_read = op.bins ? op.bins->cells * static_cast<double>(op.channels) : 0;
+  // A few channels cost as much as a block of them.
+  const double cells_read =
+      op.bins ? op.bins->cells * static_cast<double>(RoundUp(op.channels, 32)) : 0;
   return {x, y, static_cast<double>(x + y) + cells_read / 4};
 }
 

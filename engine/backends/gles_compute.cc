@@ -76,7 +76,7 @@ class ComputeGpu final : public GlesGpu {
   }
 
  private:
-  ArenaSizes Reserve(const ArenaSizes& sizes) override {
+  absl::StatusOr<ArenaSizes> Reserve(const ArenaSizes& sizes) override {
     constexpr size_t kVector =
         kernels::gpu::kSlotBytes;  // A binding holds at least one, and whole ones.
     const ArenaSizes bound = {RoundUp(sizes.input, kVector), sizes.output,

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/backends/gles_gpu.h"
+#include "engine/status.h"
 #include "kernels/arithmetic.h"
 #include "kernels/gpu/embedded.h"
 
@@ -42,9 +43,9 @@ class Texture {
   GLuint id() const { return id_; }
 
   // Leaves the texture bound.
-  void Reserve(size_t bytes) {
+  absl::Status Reserve(size_t bytes) {
     glBindTexture(GL_TEXTURE_2D, id_);
-    if (Extent(bytes).height <= rows_) return;
+    if (Extent(bytes).height <= rows_) return absl::OkStatus();
     rows_ = std::min(Extent(ArenaCapacity(bytes)).height, MaxRows());
     glBindBuffer(GL_PIXEL_UNPACK_BUFFER, 0);
     glTexImage2D(GL_TEXTURE_2D, 0, GL_RGBA32UI, kTextureWidth, rows_, 0, GL_RGBA_INTEGER,
@@ -52,6 +53,9 @@ class Texture {
     // An integer texture is incomplete with any other filter.
     glTexParameteri(GL_TEXTURE_2D, GL_TEXTURE_MIN_FILTER, GL_NEAREST);
     glTexParameteri(GL_TEXTURE_2D, GL_TEXTURE_MAG_FILTER, GL_NEAREST);
+    absl::Status status = TakeGlError();
+    if (!status.ok()) rows_ = 0;
+    return status;
   }
 
  private:
@@ -80,11 +84,11 @@ class FragmentGpu final : public GlesGpu {
   }
 
  private:
-  ArenaSizes Reserve(const ArenaSizes& sizes) override {
-    output_.Reserve(sizes.output);
+  absl::StatusOr<ArenaSizes> Reserve(const ArenaSizes& sizes) override {
+    RETURN_IF_ERROR(output_.Reserve(sizes.output));
     glFramebufferTexture2D(GL_FRAMEBUFFER, GL_COLOR_ATTACHMENT0, GL_TEXTURE_2D, output_.id(), 0);
-    input_.Reserve(sizes.input);
-    return {Extent(sizes.input).bytes(), Extent(sizes.output).bytes()};
+    RETURN_IF_ERROR(input_.Reserve(sizes.input));
+    return ArenaSizes{Extent(sizes.input).bytes(), Extent(sizes.output).bytes()};
   }
 
   void Upload(GLuint staging, size_t bytes) override {

@@ -12,7 +12,7 @@ GlesGpu::GlesGpu(std::unique_ptr<EglContext> context, Limits limits)
 absl::StatusOr<RunReport> GlesGpu::Execute(const Round& round,
                                            std::span<const Dispatch> dispatches) {
   RETURN_IF_ERROR(context_->MakeCurrent());
-  const ArenaSizes moved = Reserve(round.sizes());
+  ASSIGN_OR_RETURN(const ArenaSizes moved, Reserve(round.sizes()));
   upload_.Reserve(moved.input);
   download_.Reserve(moved.output);
   RETURN_IF_ERROR(TakeGlError());

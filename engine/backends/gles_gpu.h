@@ -23,7 +23,7 @@ class GlesGpu : public Gpu {
   const EglContext& context() const { return *context_; }
 
   // Makes room on the device. Returns how many bytes the two transfers will move.
-  virtual ArenaSizes Reserve(const ArenaSizes& sizes) = 0;
+  virtual absl::StatusOr<ArenaSizes> Reserve(const ArenaSizes& sizes) = 0;
   virtual void Upload(GLuint staging, size_t bytes) = 0;
   virtual void Launch(GLuint program, const Round::Launch& launch, const ArenaSizes& sizes) = 0;
   virtual void Download(GLuint staging, size_t bytes) = 0;

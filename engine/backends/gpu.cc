@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <utility>
 #include <variant>
@@ -25,12 +26,9 @@ constexpr size_t kMaxArenaBytes = size_t{1} << 30;
 // Callers choose the chains, so the programs must not pile up.
 constexpr size_t kMaxPrograms = 512;
 
-PieceLimits PieceLimitsFor(const Gpu::Limits& limits) {
-  // The rest is for padding and records.
-  const size_t max_bytes = std::min(limits.max_arena_bytes, kMaxArenaBytes) / 16 * 15;
-  const auto group_size = std::bit_floor<unsigned>(std::min(limits.max_group_size, 256));
-  return {std::min(kRoundBytes, max_bytes), max_bytes, static_cast<int>(group_size)};
-}
+constexpr size_t kMaxUploads = 16;
+constexpr int kLargestGroup = 256;
+constexpr int kSmallestGroup = 64;
 
 void Accumulate(std::optional<Seconds>& total, const std::optional<Seconds>& part) {
   if (part) total = total.value_or(Seconds{}) + *part;
@@ -39,13 +37,22 @@ void Accumulate(std::optional<Seconds>& total, const std::optional<Seconds>& par
 class GpuBackend final : public Backend {
  public:
   explicit GpuBackend(std::unique_ptr<Gpu> gpu)
-      : gpu_(std::move(gpu)), limits_(PieceLimitsFor(gpu_->limits())) {}
+      : gpu_(std::move(gpu)),
+        group_size_(static_cast<int>(
+            std::bit_floor<unsigned>(std::min(gpu_->limits().max_group_size, kLargestGroup)))) {}
 
   bool Supports(const Job& job) const override {
     const kernels::Operation& operation = job.stage.operation;
     const bool activation = std::holds_alternative<kernels::Elementwise>(operation) ||
                             std::holds_alternative<kernels::Lookup>(operation);
-    return (activation || !gpu_->limits().activations_only) && Cut(job.stage, limits_).has_value();
+    if (!activation && gpu_->limits().activations_only) return false;
+    const std::optional<std::vector<Piece>> pieces = Cut(job.stage, Limits());
+    if (!pieces) return false;
+
+    // Boxes that hop between images too large to go together would need an upload each.
+    size_t uploaded = 0;
+    for (const Piece& piece : *pieces) uploaded += piece.x.bytes();
+    return uploaded <= kMaxUploads * job.bytes();
   }
 
   // Copies to and from pinned memory are most of the cost. A bin's cells are read one by one.
@@ -60,17 +67,29 @@ class GpuBackend final : public Backend {
   }
 
   absl::StatusOr<RunReport> Run(std::span<const Job> batch) override {
-    return RunRounds(batch, limits_, 1);
+    while (true) {
+      absl::StatusOr<RunReport> report = RunRounds(batch, Limits(), 1);
+      if (!absl::IsOutOfRange(report.status())) return report;
+      group_size_ = group_size_ / 2;
+      programs_.clear();
+    }
   }
 
   absl::StatusOr<Seconds> TimeKernels(const Job& job, int repeats) override {
-    PieceLimits whole = limits_;
+    PieceLimits whole = Limits();
     whole.preferred_bytes = whole.max_bytes;
     ASSIGN_OR_RETURN(const RunReport report, RunRounds({&job, 1}, whole, repeats));
     return report.compute / repeats;
   }
 
  private:
+  PieceLimits Limits() const {
+    // The rest is for padding and records.
+    const size_t max_bytes = std::min(gpu_->limits().max_arena_bytes, kMaxArenaBytes) / 16 * 15;
+    return {std::min(kRoundBytes, max_bytes), max_bytes, group_size_};
+  }
+
+  // OUT_OF_RANGE asks for smaller groups.
   absl::StatusOr<RunReport> RunRounds(std::span<const Job> batch, const PieceLimits& limits,
                                       int repeats) {
     std::vector<std::vector<Piece>> pieces;
@@ -117,7 +136,8 @@ class GpuBackend final : public Backend {
   absl::StatusOr<Gpu::Executable*> Built(const Program& program) {
     std::unique_ptr<Gpu::Executable>& executable = programs_[program];
     if (executable == nullptr) {
-      auto built = gpu_->Build(program, limits_.group_size);
+      auto built = gpu_->Build(program, group_size_);
+      if (absl::IsOutOfRange(built.status()) && group_size_ > kSmallestGroup) return built.status();
       if (!built.ok()) {
         return Error(absl::StatusCode::kUnavailable, "kernel {} did not build: {}", program.Name(),
                      std::string(built.status().message()));
@@ -128,7 +148,7 @@ class GpuBackend final : public Backend {
   }
 
   std::unique_ptr<Gpu> gpu_;
-  PieceLimits limits_;
+  std::atomic<int> group_size_;
   absl::flat_hash_map<Program, std::unique_ptr<Gpu::Executable>> programs_;
 };
 

@@ -37,7 +37,8 @@ class Gpu {
 
   virtual Limits limits() const = 0;
 
-  // A failure's message is the compiler's log.
+  // A failure's message is the compiler's log. OUT_OF_RANGE means that this kernel needs too many
+  // registers for groups of this size.
   virtual absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program,
                                                             int group_size) = 0;
 

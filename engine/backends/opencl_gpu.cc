@@ -76,6 +76,10 @@ class OpenClGpu final : public Gpu {
       auto executable = std::make_unique<OpenClExecutable>();
       executable->kernel = cl::Kernel(built, "Launch");
       executable->group_size = group_size;
+      if (executable->kernel.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(device_) <
+          executable->group_size) {
+        return absl::OutOfRangeError(fmt::format("it cannot run in groups of {}", group_size));
+      }
       return executable;
     } catch (const cl::BuildError& error) {
       std::string log = Describe(error);

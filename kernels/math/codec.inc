@@ -1,5 +1,5 @@
 // Stored elements to float32 and back, in the shared dialect. It uses only integer operations and
-// float operations that every device rounds correctly, so all back ends give the same bits.
+// float sums and products, so all back ends that round those to nearest give the same bits.
 // Callers pass a constant `type`, which leaves one branch-free path.
 //
 // Besides the usual, each language supplies TieExceeds(tie, scale, size): whether tie * scale,

@@ -181,6 +181,15 @@ TEST_F(EngineTest, BinsThatOutgrowTheOutputCountToo) {
               Fails(kResourceExhausted, {"working data", "8000"}));
 }
 
+TEST_F(EngineTest, MinutesOfWorkInASmallRequestAreRefused) {
+  Start({cpu_.device()});
+  std::vector<float> boxes;
+  for (int i = 0; i < 100'000; ++i) boxes.insert(boxes.end(), {0, 0, 0, 299, 299});
+  EXPECT_THAT(
+      Refusal(MakeJob("roi_pool(pooled_h=1, pooled_w=1)", {Noise({1, 1, 300, 300}), Rois(boxes)})),
+      Fails(kResourceExhausted, {"work"}));
+}
+
 TEST_F(EngineTest, OverloadInvitesARetryButAJobThatCouldNeverFitDoesNot) {
   Start({cpu_.device()}, {.max_inflight_bytes = 80});
   OccupyCpu();

@@ -17,6 +17,7 @@ using testing::ElementsAre;
 // What a FakeGpu is told to do, and what it has seen.
 struct Script {
   Gpu::Limits limits = {.max_arena_bytes = 1 << 20, .max_group_size = 256};
+  int kernel_group_limit = 256;
   absl::Status build_status;
   absl::Status execute_status;
   std::vector<std::string> built;
@@ -37,6 +38,7 @@ class FakeGpu final : public Gpu {
     EXPECT_LE(group_size, script_.limits.max_group_size);
     EXPECT_THAT(group_size, testing::AnyOf(64, 128, 256));
     if (!script_.build_status.ok()) return script_.build_status;
+    if (group_size > script_.kernel_group_limit) return absl::OutOfRangeError("registers");
     script_.built.push_back(program.Name());
     return std::make_unique<Built>(program, script_.live_programs);
   }
@@ -105,6 +107,14 @@ TEST_F(GpuBackendTest, ABatchOfMixedShapesAndAttributesIsOneLaunch) {
                                PreparedJob("elu(alpha=2)", {Noise({50, 70})})}));
   EXPECT_EQ(report.launches, 1);
   EXPECT_EQ(script_.rounds.size(), 1);
+}
+
+TEST_F(GpuBackendTest, GroupsShrinkUntilAKernelFits) {
+  script_.kernel_group_limit = 64;
+  EXPECT_EQ(Must(RunAlone("softmax", {Noise({4, 9})})).launches, 1);
+  script_.kernel_group_limit = 32;
+  EXPECT_THAT(RunAlone("relu", {Noise({4})}).status(),
+              Fails(absl::StatusCode::kUnavailable, {"relu", "registers"}));
 }
 
 TEST_F(GpuBackendTest, AnEmptyJobNeverReachesTheDevice) {

@@ -8,7 +8,7 @@ FUNCTION uint Transform(Memory memory, Header header, uint bits) {
 
 FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   Header header = record.header;
-  int quads = (record.count + 3) >> 2;  // The arenas have room for a whole last quad.
+  int quads = (record.count + 3) >> 2;  // The arenas have room for a whole last quad_index.
   int first = group * (GROUP_SIZE * kElementwiseQuads) + lane;
 
   // All loads are in flight before the first is needed.
@@ -22,7 +22,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
                              Transform(memory, header, x.z), Transform(memory, header, x.w)));
   }
   UNROLL for (int j = 0; j < kElementwiseQuads; ++j) {
-    int quad = first + j * GROUP_SIZE;
-    if (quad < quads) StoreVector(memory, (header.y >> 2) + quad, held[j]);
+    int quad_index = first + j * GROUP_SIZE;
+    if (quad_index < quads) StoreVector(memory, (header.y >> 2) + quad_index, held[j]);
   }
 }

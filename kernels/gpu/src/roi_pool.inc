@@ -84,23 +84,24 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int own_channels = min(record.channels - first_channel, 4 << record.tile_shift);
   bool channels_last = record.channels_last == 1;
 
-  int quad = lane & ((1 << record.tile_shift) - 1);
+  int quad_index = lane & ((1 << record.tile_shift) - 1);
   int plane_slots = record.cells << record.tile_shift;
   int image = ToInt(InputWord(memory, record.header.table + box)) - record.first_image;
-  int origin = record.header.scratch + (image * record.tiles + tile) * plane_slots + quad;
+  int origin = record.header.scratch + (image * record.tiles + tile) * plane_slots + quad_index;
   int carries = record.header.scratch + record.images * record.tiles * plane_slots;
 
   for (int j = 0; j < kRoiBinsPerLane; ++j) {
     int bin = (lane >> record.tile_shift) + j * bins_at_once;
     if (bin >= own_bins) break;
-    int carry = carries + (((tile_and_box * bins + first_bin + bin) << record.tile_shift) + quad);
+    int carry =
+        carries + (((tile_and_box * bins + first_bin + bin) << record.tile_shift) + quad_index);
     int4 best = Int4(kLowestRank, kLowestRank, kLowestRank, kLowestRank);
     if (record.first_cell > 0) best = scratch_slots[carry];
     best = PoolBin(memory, record, box, first_bin + bin, origin, best);
     if (record.unfinished == 1) scratch_slots[carry] = best;
     uint4 result = Uint4(ToUint(best.x), ToUint(best.y), ToUint(best.z), ToUint(best.w));
     UNROLL for (int k = 0; k < 4; ++k) {
-      int channel = 4 * quad + k;
+      int channel = 4 * quad_index + k;
       int place = channels_last ? bin * own_channels + channel : channel * own_bins + bin;
       if (channel < own_channels) shared_words[place] = WordOf(result, k);
     }

@@ -10,15 +10,15 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int cell = (slot >> record.tile_shift) - plane * record.cells;
   int image = plane / record.tiles;
   if (image >= record.images) return;
-  int quad = ((plane - image * record.tiles) << record.tile_shift) +
-             (slot & ((1 << record.tile_shift) - 1));
+  int quad_index = ((plane - image * record.tiles) << record.tile_shift) +
+                   (slot & ((1 << record.tile_shift) - 1));
 
   bool channels_last = record.channels_last == 1;
   int first = record.header.x + image * record.channels * record.cells +
               (channels_last ? cell * record.channels : cell);
   int ranks[4];
   UNROLL for (int k = 0; k < 4; ++k) {
-    int channel = min(4 * quad + k, record.channels - 1);
+    int channel = min(4 * quad_index + k, record.channels - 1);
     uint bits = LoadElementBits(memory, first + (channels_last ? channel : channel * record.cells));
     ranks[k] = RankOf(Decode(record.header, bits));
   }
