@@ -2,10 +2,12 @@ add_library(opserve_conformance STATIC array.cc fixture.cc roi_requests.cc runne
 target_link_libraries(opserve_conformance PUBLIC opserve_engine opserve_kernels opserve_reference
                                                  GTest::gtest)
 
+find_package(rapidcheck REQUIRED)
 opserve_add_test(conformance_test IN_PARTS
-  SOURCES activation_test.cc batch_test.cc hard_cases_test.cc harness_test.cc roi_pool_test.cc
-          softmax_test.cc types_test.cc
-  LIBRARIES opserve_conformance)
+  SOURCES activation_test.cc batch_test.cc bilinear_test.cc chain_test.cc hard_cases_test.cc
+          harness_test.cc property_test.cc roi_pool_test.cc selection_test.cc softmax_test.cc
+          types_test.cc
+  LIBRARIES opserve_conformance rapidcheck)
 
 # The parts run side by side, the slowest first. Further arguments are NAME=VALUE, for drivers.
 function(add_conformance_part part cost filter)

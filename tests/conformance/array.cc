@@ -35,6 +35,14 @@ Array Array::Uniform(Dims shape, float low, float high, Encoding encoding) {
   return array;
 }
 
+Array Array::Among(Dims shape, const std::vector<float>& values, Encoding encoding) {
+  Array array = Blank(std::move(shape), encoding);
+  for (size_t i = 0, size = array.size(); i < size; ++i) {
+    array.Set(i, values[RandomInteger(0, std::ssize(values) - 1)]);
+  }
+  return array;
+}
+
 Array Array::EveryCode(Encoding encoding) {
   Array array = Blank({int64_t{1} << (8 * SizeOf(encoding.type))}, encoding);
   for (Code code = 0; code < array.size(); ++code) array.SetCode(code, code);
@@ -52,6 +60,14 @@ Encoding Typical(Type type) {
   if (type == Type::kInt8) return {type, 0.09F, -5};
   if (type == Type::kInt16) return {type, 0.00037F, 11};
   return {type};
+}
+
+Encoding RandomEncoding(Type type) {
+  if (!IsQuantized(type)) return {type};
+  Encoding encoding = Typical(type);
+  encoding.scale *= RandomReal(0.5F, 2);
+  encoding.zero_point += static_cast<int>(RandomInteger(-20, 20));
+  return encoding;
 }
 
 std::vector<float> SpecialFloats() {

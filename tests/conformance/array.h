@@ -25,6 +25,9 @@ struct Array {
   static Array Filled(Dims shape, float value, Encoding encoding = {});
   static Array Uniform(Dims shape, float low, float high, Encoding encoding = {});
 
+  // Each element is one of `values`, at random.
+  static Array Among(Dims shape, const std::vector<float>& values, Encoding encoding = {});
+
   // Each bit pattern of an 8-bit or 16-bit type, in order.
   static Array EveryCode(Encoding encoding);
 
@@ -57,6 +60,9 @@ inline void Array::SetCode(size_t index, Code code) {
 
 // An encoding that covers about [-12, 12]. A quantized one has an inexact scale and an offset.
 Encoding Typical(Type type);
+
+// For a quantized type, one near that, with a scale and a zero point of its own.
+Encoding RandomEncoding(Type type);
 
 // Values at which formulas change branch, overflow, underflow or cancel, with both signs and their
 // neighbours; NaNs too.

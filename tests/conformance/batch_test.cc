@@ -4,7 +4,6 @@
 
 #include "tests/conformance/fixture.h"
 #include "tests/conformance/roi_requests.h"
-#include "tests/conformance/verify.h"
 
 namespace opserve::conformance {
 namespace {
@@ -16,25 +15,10 @@ class Batches : public Conformance {
   enum class Launches : uint8_t { kOne, kAny };
 
   static void CheckAgainstSolo(const std::vector<Request>& requests, Launches launches) {
-    const std::optional<Outcome> together = CheckBatch(requests);
-    if (!together) return;
-    if (launches == Launches::kOne && GetParam().backend != BackendKind::kCpu) {
+    const std::optional<Outcome> together = Conformance::CheckAgainstSolo(requests);
+    if (together && launches == Launches::kOne && GetParam().backend != BackendKind::kCpu) {
       EXPECT_EQ(together->report.launches, 1) << Describe(requests.front());
     }
-    for (size_t i = 0; i < requests.size(); ++i) {
-      if (const std::optional<Array> solo = Check(requests[i])) {
-        Report(requests[i], Differences(together->outputs[i], *solo));
-      }
-    }
-  }
-
-  // Each request of a quantized type gets a scale and a zero point of its own.
-  static Encoding RandomEncoding(Type type) {
-    if (!IsQuantized(type)) return {type};
-    Encoding encoding = Typical(type);
-    encoding.scale *= RandomReal(0.5F, 2);
-    encoding.zero_point += static_cast<int>(RandomInteger(-20, 20));
-    return encoding;
   }
 
   static Array RandomInput(const Dims& shape, Type type) {
@@ -164,6 +148,23 @@ TEST_P(Large, SoftmaxRowOfAMillion) {
     if (type == kFp32) Check({"log_softmax", x});
   }
   Check({"softmax(axis=0)", Array::Uniform({1'000'000, 2}, -9, 9)});
+}
+
+TEST_P(Large, TopKOfManyRows) { Check({"top_k(k=5)", Array::Uniform({17'001, 1000}, -9, 9)}); }
+
+TEST_P(Large, ChainOfTwoKernels) {
+  Check({"softmax(axis=1) | top_k(k=3)", Array::Uniform({171, 100, 1000}, -9, 9)});
+}
+
+TEST_P(Large, SelectionFromALineOfAMillion) {
+  Array x = Array::Uniform({1'000'000}, -9, 9);
+  x.Set(999'999, 10);
+  for (const char* model :
+       {"argmax", "top_k(k=5)", "top_k(k=1000)", "top_k(k=1000000)", "softmax | top_k(k=50)"}) {
+    Check({model, x});
+  }
+  const Array ties = Array::Among({1'000'000, 2}, {-1, 0, 1});
+  for (const char* model : {"argmax(axis=0)", "top_k(k=65, axis=0)"}) Check({model, ties});
 }
 
 TEST_P(Large, RoiPoolOfALargeMap) {

@@ -55,11 +55,8 @@ absl::StatusOr<Outcome> RunOn(const Target& target, std::span<const Request> req
 }
 
 bool ShouldSupport(BackendKind backend, const Request& request) {
-  const std::vector<reference::Step> steps = reference::ParseChain(request.model);
   return backend != BackendKind::kGlesFragment ||
-         std::all_of(steps.begin(), steps.end(), [](const reference::Step& step) {
-           return reference::FindActivation(step.name) != nullptr;
-         });
+         reference::AreActivations(reference::ParseChain(request.model));
 }
 
 }  // namespace
@@ -92,6 +89,12 @@ std::vector<Target> EveryBackend() {
   return targets;
 }
 
+std::vector<Target> TargetsWithEveryOperator() {
+  std::vector<Target> targets = EveryTarget();
+  std::erase_if(targets, [](const Target& t) { return t.backend == BackendKind::kGlesFragment; });
+  return targets;
+}
+
 std::string With(std::string_view model, std::string_view attributes) {
   if (!model.ends_with(')')) return fmt::format("{}({})", model, attributes);
   model.remove_suffix(1);
@@ -121,7 +124,7 @@ void Conformance::SetUp() {
 std::optional<Array> Conformance::Check(const Request& request, const Target& target) {
   std::optional<Outcome> outcome = CheckBatch({&request, 1}, target);
   if (!outcome) return std::nullopt;
-  return std::move(outcome->outputs.front());
+  return std::move(outcome->results.front().y);
 }
 
 std::optional<Outcome> Conformance::CheckBatch(std::span<const Request> requests,
@@ -137,9 +140,46 @@ std::optional<Outcome> Conformance::CheckBatch(std::span<const Request> requests
     return std::nullopt;
   }
   for (size_t i = 0; i < requests.size(); ++i) {
-    Report(requests[i], Faults(requests[i], outcome->outputs[i]));
+    Report(requests[i], Faults(requests[i], outcome->results[i]));
   }
   return *std::move(outcome);
+}
+
+std::optional<Outcome> Conformance::CheckAgainstSolo(std::span<const Request> requests) {
+  std::optional<Outcome> together = CheckBatch(requests);
+  for (size_t i = 0; together && i < requests.size(); ++i) {
+    const absl::StatusOr<Outcome> solo = RunOn(GetParam(), requests.subspan(i, 1));
+    Report(requests[i], solo.ok() ? Differences(together->results[i], solo->results.front())
+                                  : solo.status().ToString());
+  }
+  return together;
+}
+
+void Conformance::CheckMix(std::span<const Request> requests) {
+  const absl::StatusOr<std::vector<std::vector<Request>>> batches = FormBatches(requests);
+  ASSERT_TRUE(batches.ok()) << batches.status();
+  for (const std::vector<Request>& batch : *batches) CheckAgainstSolo(batch);
+}
+
+void Conformance::CheckOneLaunch(const Request& request) {
+  const std::optional<Outcome> outcome = CheckBatch({&request, 1});
+  if (outcome && GetParam().backend != BackendKind::kCpu) {
+    EXPECT_EQ(outcome->report.launches, 1) << Describe(request);
+  }
+}
+
+void Conformance::CheckOrRefuseForWantOfAScale(const Request& request) {
+  if (reference::OutputEncoding(reference::ParseChain(request.model), request.x.encoding)) {
+    Check(request);
+  } else {
+    EXPECT_TRUE(absl::IsInvalidArgument(Refusal(request))) << Describe(request);
+  }
+}
+
+void Conformance::CheckIndices(const Request& request, const std::vector<int64_t>& indices) {
+  if (const std::optional<Outcome> outcome = CheckBatch({&request, 1})) {
+    EXPECT_EQ(outcome->results.front().indices.values, indices) << Describe(request);
+  }
 }
 
 void Conformance::CheckValues(const Request& request, const std::vector<float>& values,

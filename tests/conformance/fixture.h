@@ -35,6 +35,9 @@ std::vector<Target> EveryTarget();
 // Each back end once.
 std::vector<Target> EveryBackend();
 
+// EveryTarget, less the back end that runs only activations.
+std::vector<Target> TargetsWithEveryOperator();
+
 #define OPSERVE_INSTANTIATE(suite, targets) \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(targets), testing::PrintToStringParamName())
 
@@ -50,12 +53,27 @@ class Conformance : public testing::TestWithParam<Target> {
  protected:
   void SetUp() override;
 
-  // Runs `request` and checks its output against the references.
+  // Runs `request` and checks its outputs against the references. Returns `y` or `values`.
   static std::optional<Array> Check(const Request& request, const Target& target = GetParam());
 
   // The same for each request of one batch.
   static std::optional<Outcome> CheckBatch(std::span<const Request> requests,
                                            const Target& target = GetParam());
+
+  // Checks the batch, and that each request gives the same bits when it runs alone.
+  static std::optional<Outcome> CheckAgainstSolo(std::span<const Request> requests);
+
+  // The same for each batch that `requests` can form.
+  static void CheckMix(std::span<const Request> requests);
+
+  // Checks `request`, and that a GPU runs it in one launch.
+  static void CheckOneLaunch(const Request& request);
+
+  // Checks `request` if the reference has a scale for its output, else that it is refused.
+  static void CheckOrRefuseForWantOfAScale(const Request& request);
+
+  // Checks `request`, and that it gives these indices.
+  static void CheckIndices(const Request& request, const std::vector<int64_t>& indices);
 
   // Checks `request`, and that y decodes to `values` give or take `tolerance`. One value stands for
   // every element.

@@ -109,6 +109,16 @@ TEST_P(HardCases, AnEmptyBinIsTheZeroPoint) {
   }
 }
 
+// The work must follow the map: this box has 10^8 samples along a side, or 10^16 in all.
+TEST_P(HardCases, RoiAlignOfAHugeBox) {
+  for (const AlignStyle style : kAlignStyles) {
+    for (const Box& box : {Box{0, 0, 0, 1e8F, 9}, {1, -5e7F, -5e7F, 5e7F, 5e7F}}) {
+      const Request request = RoiCase{}.Align(style, {box, {0, 1, 1, 9, 9}});
+      if (!absl::IsResourceExhausted(Refusal(request))) Check(request);
+    }
+  }
+}
+
 TEST(Refusals, BoxesThatWouldReadOutOfBounds) {
   const RoiCase roi = {.images = 2};
   for (const Box& bad : {Box{2, 0, 0, 4, 4},
@@ -119,9 +129,13 @@ TEST(Refusals, BoxesThatWouldReadOutOfBounds) {
                          {0, 0, 0, 4, kNan},
                          {0, 0, 0, kInf, 4},
                          {0, 0, -0x1.000002p30F, 4, 4}}) {
-    for (const RoiStyle style : kRoiStyles) {
-      const absl::Status refusal = Refusal(roi.Make(style, {{0, 0, 0, 4, 4}, bad}));
-      EXPECT_TRUE(absl::IsInvalidArgument(refusal)) << refusal;
+    const std::vector<Box> boxes = {{0, 0, 0, 4, 4}, bad};
+    for (size_t style = 0; style < kRoiStyles.size(); ++style) {
+      for (const Request& request :
+           {roi.Make(kRoiStyles[style], boxes), roi.Align(kAlignStyles[style], boxes)}) {
+        const absl::Status refusal = Refusal(request);
+        EXPECT_TRUE(absl::IsInvalidArgument(refusal)) << Describe(request) << ": " << refusal;
+      }
     }
   }
 }

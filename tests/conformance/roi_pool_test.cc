@@ -24,9 +24,7 @@ class RoiPool : public Conformance {
       for (const auto& [channels, boxes] : {std::pair{1, 3}, {3, 60}, {37, 3}, {32, 60}}) {
         const RoiCase roi = {.channels = channels};
         Request request = roi.Make(style, roi.RandomBoxes(boxes));
-        for (size_t i = 0; i < request.x.size(); ++i) {
-          request.x.Set(i, values[RandomInteger(0, std::ssize(values) - 1)]);
-        }
+        request.x = Array::Among(request.x.shape, values);
         Check(request);
       }
     }

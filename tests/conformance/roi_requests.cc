@@ -39,4 +39,14 @@ Request RoiCase::Make(RoiStyle style, const std::vector<Box>& boxes) const {
           Array::Uniform(shape, -11, 11, encoding), std::move(rois)};
 }
 
+Request RoiCase::Align(AlignStyle style, const std::vector<Box>& boxes) const {
+  Request request = Make({.nhwc = style.nhwc}, boxes);
+  request.model = fmt::format(
+      "roi_align(pooled_h={}, pooled_w={}, aligned={}, spatial_scale={}, sampling_ratio={}, "
+      "layout={})",
+      pooled_h, pooled_w, style.aligned, spatial_scale, sampling_ratio,
+      style.nhwc ? "nhwc" : "nchw");
+  return request;
+}
+
 }  // namespace opserve::conformance

@@ -1,4 +1,4 @@
-// Requests for roi_pool, written once for both variants and layouts.
+// Requests for roi_pool and roi_align, written once for their variants and layouts.
 #pragma once
 
 #include <array>
@@ -18,6 +18,14 @@ struct RoiStyle {
 inline constexpr std::array<RoiStyle, 4> kRoiStyles = {
     {{false, false}, {false, true}, {true, false}, {true, true}}};
 
+struct AlignStyle {
+  bool aligned = false;
+  bool nhwc = false;
+};
+
+inline constexpr std::array<AlignStyle, 4> kAlignStyles = {
+    {{false, false}, {false, true}, {true, false}, {true, true}}};
+
 // In the map's cells.
 struct Box {
   float image;
@@ -35,14 +43,16 @@ struct RoiCase {
   int64_t pooled_h = 3;
   int64_t pooled_w = 4;
   float spatial_scale = 1;
+  int sampling_ratio = 0;
   Encoding encoding;
 
   // Some are inverted, some lie partly or wholly outside the map, and half have corners on whole or
   // half cells, where rounding ties.
   std::vector<Box> RandomBoxes(int count) const;
 
-  // The map is random.
+  // roi_pool and roi_align, on a random map.
   Request Make(RoiStyle style, const std::vector<Box>& boxes) const;
+  Request Align(AlignStyle style, const std::vector<Box>& boxes) const;
 };
 
 }  // namespace opserve::conformance

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <utility>
 
@@ -108,16 +109,7 @@ absl::Status PoisonDevice(Backend& backend, std::span<const Job> batch) {
   return backend.Run({&copy, 1}).status();
 }
 
-absl::StatusOr<Array> TakeOutput(const Job& job, const Request& request) {
-  const Tensor& y = job.outputs.front();
-  if (!GuardsHold(y) || !std::all_of(job.inputs.begin(), job.inputs.end(), GuardsHold)) {
-    return absl::DataLossError("a guard was overwritten by " + Describe(request));
-  }
-  const std::span<const uint8_t> x = BytesOf(job.inputs.front());
-  if (!std::equal(x.begin(), x.end(), request.x.bytes.begin())) {
-    return absl::DataLossError("x was overwritten by " + Describe(request));
-  }
-
+absl::StatusOr<Array> ReadValues(const Tensor& y) {
   const TensorInfo& info = y.info();
   Encoding encoding;
   for (const Type type : reference::kTypes) {
@@ -131,6 +123,39 @@ absl::StatusOr<Array> TakeOutput(const Job& job, const Request& request) {
   encoding.zero_point = static_cast<int>(info.zero_point.value_or(0));
   const std::span<const uint8_t> bytes = BytesOf(y);
   return Array{encoding, Dims(info.shape.begin(), info.shape.end()), {bytes.begin(), bytes.end()}};
+}
+
+absl::StatusOr<Indices> ReadIndices(const Tensor& tensor) {
+  const TensorInfo& info = tensor.info();
+  if (info.scale || info.zero_point) return absl::InternalError("indices have no scale to report");
+  Indices indices = {info.type, Dims(info.shape.begin(), info.shape.end()),
+                     std::vector<int64_t>(info.elements())};
+  const size_t width = SizeOf(info.type);
+  for (size_t i = 0; i < indices.values.size(); ++i) {
+    std::memcpy(&indices.values[i], &tensor.bytes()[i * width], width);  // Little-endian.
+  }
+  return indices;
+}
+
+absl::StatusOr<Result> TakeResult(const Job& job, const Request& request) {
+  if (!std::ranges::all_of(job.outputs, GuardsHold) ||
+      !std::ranges::all_of(job.inputs, GuardsHold)) {
+    return absl::DataLossError("a guard was overwritten by " + Describe(request));
+  }
+  if (!std::ranges::equal(BytesOf(job.inputs.front()), request.x.bytes)) {
+    return absl::DataLossError("x was overwritten by " + Describe(request));
+  }
+
+  Result result;
+  for (const Tensor& output : job.outputs) {
+    result.names.push_back(output.info().name);
+    if (output.info().name == "indices") {
+      ASSIGN_OR_RETURN(result.indices, ReadIndices(output));
+    } else {
+      ASSIGN_OR_RETURN(result.y, ReadValues(output));
+    }
+  }
+  return result;
 }
 
 }  // namespace
@@ -158,6 +183,18 @@ absl::StatusOr<Device> ChooseDevice(BackendKind kind) {
 
 absl::Status Refusal(const Request& request) { return Prepare(request).status(); }
 
+absl::StatusOr<std::vector<std::vector<Request>>> FormBatches(std::span<const Request> requests) {
+  std::vector<std::vector<Request>> batches;
+  std::map<std::string, size_t> places;
+  for (const Request& request : requests) {
+    ASSIGN_OR_RETURN(const Job job, Prepare(request));
+    const auto [place, is_new] = places.try_emplace(job.chain.key(), batches.size());
+    if (is_new) batches.emplace_back();
+    batches[place->second].push_back(request);
+  }
+  return batches;
+}
+
 absl::StatusOr<Outcome> RunBatch(Backend& backend, std::span<const Request> requests) {
   std::vector<Job> batch;
   for (const Request& request : requests) {
@@ -173,8 +210,8 @@ absl::StatusOr<Outcome> RunBatch(Backend& backend, std::span<const Request> requ
   RETURN_IF_ERROR(PoisonDevice(backend, batch));
   ASSIGN_OR_RETURN(outcome.report, backend.Run(batch));
   for (size_t i = 0; i < batch.size(); ++i) {
-    ASSIGN_OR_RETURN(Array y, TakeOutput(batch[i], requests[i]));
-    outcome.outputs.push_back(std::move(y));
+    ASSIGN_OR_RETURN(Result result, TakeResult(batch[i], requests[i]));
+    outcome.results.push_back(std::move(result));
   }
   return outcome;
 }

@@ -38,13 +38,31 @@ std::string Describe(const Device& device);
 // The device that `--backend KIND` would run first.
 absl::StatusOr<Device> ChooseDevice(BackendKind kind);
 
+struct Indices {
+  bool operator==(const Indices&) const = default;
+
+  DataType type = DataType::kInt64;
+  Dims shape;
+  std::vector<int64_t> values;
+};
+
+// A request's outputs. One that it lacks is left empty.
+struct Result {
+  std::vector<std::string> names;
+  Array y;  // Or `values`.
+  Indices indices;
+};
+
 struct Outcome {
-  std::vector<Array> outputs;  // One for each request.
+  std::vector<Result> results;  // One for each request.
   RunReport report;
 };
 
 // Why the engine refuses `request` before it reaches a back end; OK if it does not.
 absl::Status Refusal(const Request& request);
+
+// Sorts `requests` into the batches that the engine would let them form.
+absl::StatusOr<std::vector<std::vector<Request>>> FormBatches(std::span<const Request> requests);
 
 // Runs `requests` as one batch. Tensors lie between guard bytes, aligned for their elements but not
 // for a vector. Outputs start as poison, on the device too. It is an error if a guard or an input

@@ -7,7 +7,6 @@
 #include "tests/conformance/roi_requests.h"
 #include "tests/conformance/verify.h"
 #include "tests/reference/activations.h"
-#include "tests/reference/chain.h"
 
 namespace opserve::conformance {
 namespace {
@@ -236,12 +235,7 @@ TEST_P(DefaultScales, FollowTheLastStepOrAreRequired) {
   for (const std::string& model : models) {
     for (const Type from : kTypes) {
       for (const Type to : {kUint8, kInt8, kInt16}) {
-        const Request request = {To(model, to), Array::Uniform({3, 7}, -4, 4, Typical(from))};
-        if (reference::OutputEncoding(reference::ParseChain(request.model), request.x.encoding)) {
-          Check(request);
-        } else {
-          EXPECT_TRUE(absl::IsInvalidArgument(Refusal(request))) << Describe(request);
-        }
+        CheckOrRefuseForWantOfAScale({To(model, to), Array::Uniform({3, 7}, -4, 4, Typical(from))});
       }
     }
   }

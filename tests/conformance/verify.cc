@@ -8,7 +8,7 @@
 
 #include "tests/reference/activations.h"
 #include "tests/reference/chain.h"
-#include "tests/reference/roi_pool.h"
+#include "tests/reference/evaluate.h"
 #include "tests/reference/softmax.h"
 
 namespace opserve::conformance {
@@ -89,41 +89,76 @@ std::string SoftmaxFaults(const Step& step, const Array& x, const Array& y) {
   return ErrorsPastBound(x, y, [&](size_t i) { return expected[i]; });
 }
 
-std::string RoiPoolFaults(const Step& step, const Array& x, const Boxes& rois,
-                          const Encoding& encoding, const Array& y) {
-  const reference::RoiPool pool = {.pooled_h = step.Integer("pooled_h", 0),
-                                   .pooled_w = step.Integer("pooled_w", 0),
-                                   .spatial_scale = step.Real("spatial_scale", 1),
-                                   .arm = step.Text("variant", "caffe") == "arm",
-                                   .nhwc = step.Text("layout", "nchw") == "nhwc"};
-  const Dims shape = pool.OutputShape(x.shape, std::ssize(rois.values) / 5);
-  if (std::string fault = WrongForm(y, encoding, shape); !fault.empty()) return fault;
-
-  const std::vector<float> expected = pool(x.Decoded(), x.shape, rois.values);
+// roi_pool promises the very bits, the sign of a zero among them.
+std::string BitFaults(const std::vector<float>& expected, const Array& y) {
   return WrongElements(
-      nullptr, y, [&](size_t i) { return encoding.IsEncodingOf(expected[i], y.code(i)); },
-      [&](size_t i) { return Show(encoding, encoding.Encode(expected[i])); });
+      nullptr, y, [&](size_t i) { return y.encoding.IsEncodingOf(expected[i], y.code(i)); },
+      [&](size_t i) { return Show(y.encoding, y.encoding.Encode(expected[i])); });
+}
+
+// An exact value must be rounded correctly.
+std::string BoundFaults(const reference::Bounded& expected, const Array& y) {
+  const auto is_right = [&](size_t i) {
+    if (expected.tolerances[i] > 0) return y.encoding.ErrorShare(expected[i], y.code(i)) <= 1;
+    return y[i] == expected.values[i] || y.encoding.IsEncodingOf(expected.values[i], y.code(i));
+  };
+  return WrongElements(nullptr, y, is_right,
+                       [&](size_t i) { return ShowBound(expected[i], y.encoding); });
+}
+
+std::string IndexFaults(const reference::Selection& expected, const Indices& indices) {
+  if (NameOf(indices.type) != expected.index_type || indices.shape != expected.shape) {
+    return fmt::format("indices is {} [{}]; expected {} [{}]", NameOf(indices.type),
+                       fmt::join(indices.shape, ", "), expected.index_type,
+                       fmt::join(expected.shape, ", "));
+  }
+  const std::vector<size_t> wrong = expected.top_k.Misplaced(expected.keys, indices.values);
+  if (wrong.empty()) return "";
+  const size_t i = wrong.front();
+  return fmt::format("{} of the lines have wrong indices:\n  [{}]: got {}, expected {}",
+                     wrong.size(), i, indices.values[i], expected.top_k.Indices(expected.keys)[i]);
+}
+
+std::string ChainFaults(const std::vector<Step>& steps, const Request& request,
+                        const Encoding& encoding, const Result& result) {
+  const auto [values, selection] =
+      reference::Evaluate(steps, reference::Bounded::Exactly(request.x.Decoded(), request.x.shape),
+                          request.rois.value_or(Boxes{}).values);
+  if (selection) {
+    std::string fault = IndexFaults(*selection, result.indices);
+    if (!fault.empty() || steps.back().name == "argmax") return fault;
+  }
+  if (std::string fault = WrongForm(result.y, encoding, values.shape); !fault.empty()) return fault;
+  if (steps.size() == 1 && steps.front().name == "roi_pool") {
+    return BitFaults(values.values, result.y);
+  }
+  return BoundFaults(values, result.y);
 }
 
 }  // namespace
 
-std::string Faults(const Request& request, const Array& y) {
+std::string Faults(const Request& request, const Result& result) {
   const Array& x = request.x;
+  const Array& y = result.y;
   const std::vector<Step> steps = reference::ParseChain(request.model);
+  for (const Step& step : steps) {
+    if (!reference::HasReference(step)) return step.name + " has no reference";
+  }
+  if (const auto names = reference::OutputNames(steps); result.names != names) {
+    return fmt::format("the outputs are {}; expected {}", fmt::join(result.names, ", "),
+                       fmt::join(names, ", "));
+  }
   const std::optional<Encoding> encoding = reference::OutputEncoding(steps, x.encoding);
   if (!encoding) return "it ran without the y_scale that it requires";
 
   const std::string lone = steps.size() == 1 ? steps.front().name : "";
-  if (lone == "roi_pool" && request.rois) {
-    return RoiPoolFaults(steps.front(), x, *request.rois, *encoding, y);
+  const bool softmax = lone == "softmax" || lone == "log_softmax";
+  if (!softmax && !reference::AreActivations(steps)) {
+    return ChainFaults(steps, request, *encoding, result);
   }
   if (std::string fault = WrongForm(y, *encoding, x.shape); !fault.empty()) return fault;
-  if (lone == "softmax" || lone == "log_softmax") return SoftmaxFaults(steps.front(), x, y);
-  if (lone == "identity") return CastFaults(x, y);
-  for (const Step& step : steps) {
-    if (!reference::FindActivation(step.name)) return step.name + " has no reference";
-  }
-  return ActivationFaults(steps, x, y);
+  if (softmax) return SoftmaxFaults(steps.front(), x, y);
+  return lone == "identity" ? CastFaults(x, y) : ActivationFaults(steps, x, y);
 }
 
 std::string ErrorsPastBound(const Array& x, const Array& y,
@@ -140,6 +175,10 @@ std::string Differences(const Array& got, const Array& expected) {
   return WrongElements(
       nullptr, got, [&](size_t i) { return got.code(i) == expected.code(i); },
       [&](size_t i) { return Show(expected.encoding, expected.code(i)); });
+}
+
+std::string Differences(const Result& got, const Result& expected) {
+  return got.indices == expected.indices ? Differences(got.y, expected.y) : "the indices differ";
 }
 
 }  // namespace opserve::conformance

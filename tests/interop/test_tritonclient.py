@@ -3,11 +3,10 @@
 import queue
 
 import numpy as np
-import onnxruntime
 import pytest
 import tritonclient.grpc as triton
-from onnx import helper
-from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+from calls import normal, onnx_result, tensors
+from tritonclient.utils import InferenceServerException
 
 # Our model, ONNX's operator, and its attributes. Where none is given, the defaults must agree.
 ELEMENTWISE = [
@@ -33,32 +32,6 @@ ELEMENTWISE = [
     ("hard_sigmoid", "HardSigmoid", {}),
     ("hard_swish", "HardSwish", {}),
 ]
-
-
-def onnx_result(operator, *inputs, **attributes):
-    feeds = {f"input{i}": np.asarray(value) for i, value in enumerate(inputs)}
-    declared = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape)
-        for name, v in feeds.items()
-    ]
-    node = helper.make_node(operator, list(feeds), ["y"], **attributes)
-    graph = helper.make_graph(
-        [node], operator, declared, [helper.make_empty_tensor_value_info("y")]
-    )
-    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 20)])
-    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)[0]
-
-
-def tensors(**arrays):
-    inputs = []
-    for name, array in arrays.items():
-        tensor = triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype))
-        inputs.append(tensor.set_data_from_numpy(array))
-    return inputs
-
-
-def normal(*shape):
-    return np.random.default_rng(0).normal(0, 3, shape).astype(np.float32)
 
 
 def assert_close(result, expected):

@@ -83,6 +83,10 @@ const Activation* FindActivation(std::string_view name) {
   return nullptr;
 }
 
+bool AreActivations(const std::vector<Step>& steps) {
+  return std::ranges::all_of(steps, [](const Step& step) { return FindActivation(step.name); });
+}
+
 ActivationChain::ActivationChain(const std::vector<Step>& steps) {
   for (const Step& step : steps) {
     BoundStep bound = {FindActivation(step.name), {}};
@@ -103,12 +107,13 @@ Expected ActivationChain::BoundStep::operator()(double x) const {
   return {value, 1e-5 * std::abs(value) + 1e-35 + further};
 }
 
-Expected ActivationChain::operator()(float x) const {
-  Expected result = steps_.front()(x);
-  for (const BoundStep& step : std::span(steps_).subspan(1)) {
-    // The step's input lies in so narrow an interval that the ends give its extremes.
+Expected ActivationChain::Carry(Expected x) const {
+  Expected result = x;
+  for (const BoundStep& step : steps_) {
     const Expected input = result;
     result = step(AsFloatRange(input.value));
+    if (input.tolerance == 0) continue;
+    // The step's input lies in so narrow an interval that the ends give its extremes.
     for (const double end : {input.value - input.tolerance, input.value + input.tolerance}) {
       const Expected at_end = step(AsFloatRange(end));
       result.tolerance =

@@ -31,6 +31,8 @@ std::span<const Activation> Activations();
 // Null if there is none of that name.
 const Activation* FindActivation(std::string_view name);
 
+bool AreActivations(const std::vector<Step>& steps);
+
 // One activation or several in a row, with values for their attributes.
 class ActivationChain {
  public:
@@ -39,7 +41,10 @@ class ActivationChain {
   explicit ActivationChain(std::string_view name) : ActivationChain(ParseChain(name)) {}
 
   // The tolerance covers the error of each step, carried through the steps after it.
-  Expected operator()(float x) const;
+  Expected operator()(float x) const { return Carry({x}); }
+
+  // The same for an input that has an error of its own.
+  Expected Carry(Expected x) const;
 
  private:
   struct BoundStep {

@@ -2,20 +2,21 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <initializer_list>
 #include <sstream>
 
 namespace opserve::reference {
 namespace {
 
-bool IsOneOf(const Step& step, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), step.name) != names.end();
+bool HasTopK(const std::vector<Step>& chain) {
+  return std::ranges::find(chain, "top_k", &Step::name) != chain.end();
 }
 
-bool MovesValues(const Step& step) { return IsOneOf(step, {"identity", "roi_pool"}); }
+bool MovesValues(const Step& step) {
+  return step.IsOneOf({"identity", "top_k", "resize", "roi_pool", "roi_align"});
+}
 
 bool KeepsScale(const Step& step) {
-  return MovesValues(step) || IsOneOf(step, {"relu", "relu6", "clip"});
+  return MovesValues(step) || step.IsOneOf({"relu", "relu6", "clip"});
 }
 
 // The x_ and y_ attributes may stand on any step.
@@ -36,7 +37,7 @@ std::optional<Encoding> DefaultAfter(const Step& step, Type type) {
     const Row row = type == Type::kUint8 ? uint8 : type == Type::kInt8 ? int8 : int16;
     return Encoding{type, 1 / row.steps_in_one, row.zero_point};
   };
-  if (IsOneOf(step, {"sigmoid", "softmax"})) return choose({256, 0}, {256, -128}, {32768, 0});
+  if (step.IsOneOf({"sigmoid", "softmax"})) return choose({256, 0}, {256, -128}, {32768, 0});
   if (step.name == "log_softmax") return choose({16, 255}, {16, 127}, {2048, 0});
   if (step.name == "tanh" && step.Real("alpha", 1) == 1) {
     return choose({128, 128}, {128, 0}, {32768, 0});
@@ -45,6 +46,10 @@ std::optional<Encoding> DefaultAfter(const Step& step, Type type) {
 }
 
 }  // namespace
+
+bool Step::IsOneOf(std::initializer_list<std::string_view> names) const {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
 
 std::string Step::Text(std::string_view attribute, std::string_view otherwise) const {
   const auto found = attributes.find(attribute);
@@ -58,6 +63,10 @@ float Step::Real(std::string_view attribute, float otherwise) const {
 
 int Step::Integer(std::string_view attribute, int otherwise) const {
   return std::stoi(Text(attribute, std::to_string(otherwise)));
+}
+
+bool Step::Flag(std::string_view attribute, bool otherwise) const {
+  return Text(attribute, otherwise ? "true" : "false") == "true";
 }
 
 std::vector<Step> ParseChain(std::string_view name) {
@@ -77,17 +86,23 @@ std::vector<Step> ParseChain(std::string_view name) {
   return chain;
 }
 
+std::vector<std::string> OutputNames(const std::vector<Step>& chain) {
+  if (chain.back().name == "argmax") return {"indices"};
+  if (HasTopK(chain)) return {"values", "indices"};
+  return {"y"};
+}
+
 Type OutputType(const std::vector<Step>& chain, Type x) {
   const std::string name = AllAttributes(chain).Text("y_dtype", "");
   for (const Type type : kTypes) {
     if (name == NameOf(type)) return type;
   }
-  return x;
+  return HasTopK(chain) ? Type::kFp32 : x;
 }
 
 std::optional<Encoding> OutputEncoding(const std::vector<Step>& chain, const Encoding& x) {
   const Step whole = AllAttributes(chain);
-  const Type type = OutputType(chain, x.type);
+  const Type type = chain.back().name == "argmax" ? Type::kFp32 : OutputType(chain, x.type);
   if (!IsQuantized(type)) return Encoding{type};
   if (whole.attributes.contains("y_scale")) {
     return Encoding{type, whole.Real("y_scale", 1), whole.Integer("y_zero_point", 0)};

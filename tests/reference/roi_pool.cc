@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "tests/reference/layout.h"
+
 namespace opserve::reference {
 namespace {
 
@@ -34,25 +36,6 @@ std::vector<Bin> CutSide(const RoiPool& pool, float first, float second, int64_t
   return bins;
 }
 
-// Where the elements of a rank-4 tensor lie.
-struct Layout {
-  Layout(std::span<const int64_t> shape, bool channels_last)
-      : nhwc(channels_last),
-        channels(shape[nhwc ? 3 : 1]),
-        height(shape[nhwc ? 1 : 2]),
-        width(shape[nhwc ? 2 : 3]) {}
-
-  int64_t At(int64_t n, int64_t c, int64_t h, int64_t w) const {
-    return nhwc ? ((n * height + h) * width + w) * channels + c
-                : ((n * channels + c) * height + h) * width + w;
-  }
-
-  bool nhwc;
-  int64_t channels;
-  int64_t height;
-  int64_t width;
-};
-
 // Of equal cells, such as 0 and -0, the first in row-major order wins.
 float Maximum(std::span<const float> x, const Layout& map, int64_t image, int64_t channel, Bin rows,
               Bin columns) {
@@ -70,8 +53,7 @@ float Maximum(std::span<const float> x, const Layout& map, int64_t image, int64_
 }  // namespace
 
 std::vector<int64_t> RoiPool::OutputShape(std::span<const int64_t> shape, int64_t boxes) const {
-  if (nhwc) return {boxes, pooled_h, pooled_w, shape[3]};
-  return {boxes, shape[1], pooled_h, pooled_w};
+  return Layout(shape, nhwc).ShapeOf(boxes, pooled_h, pooled_w);
 }
 
 std::vector<float> RoiPool::operator()(std::span<const float> x, std::span<const int64_t> shape,

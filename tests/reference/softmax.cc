@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <functional>
-#include <numeric>
+
+#include "tests/reference/layout.h"
 
 namespace opserve::reference {
 namespace {
@@ -15,19 +15,13 @@ namespace {
 template <typename Out, typename In, typename MapRow>
 std::vector<Out> MapRows(std::span<const In> x, std::span<const int64_t> shape, int axis,
                          const MapRow& map_row) {
-  const auto at = axis < 0 ? shape.end() + axis : shape.begin() + axis;
-  const size_t length = *at;
-  const size_t stride = std::accumulate(at + 1, shape.end(), size_t{1}, std::multiplies());
-
+  const Lines lines(shape, axis);
   std::vector<Out> y(x.size());
-  std::vector<In> row(length);
-  std::vector<Out> result(length);
-  for (size_t block = 0; block < x.size(); block += length * stride) {
-    for (size_t first = block; first < block + stride; ++first) {
-      for (size_t i = 0; i < length; ++i) row[i] = x[first + i * stride];
-      map_row(row, result);
-      for (size_t i = 0; i < length; ++i) y[first + i * stride] = result[i];
-    }
+  std::vector<Out> result(lines.length);
+  for (size_t line = 0; line < lines.count && !x.empty(); ++line) {
+    map_row(lines.Read(x, line), result);
+    const size_t first = lines.At(line, 0);
+    for (size_t i = 0; i < lines.length; ++i) y[first + i * lines.stride] = result[i];
   }
   return y;
 }
@@ -45,7 +39,7 @@ std::vector<Expected> RealSoftmax(std::span<const float> x, std::span<const int6
     const double log_sum = std::log(sum);
     for (size_t i = 0; i < row.size(); ++i) {
       const double value = log ? beta * (row[i] - largest) - log_sum : y[i].value / sum;
-      y[i] = {value, 2e-5 * std::abs(value) + 1e-35 + (log ? 2e-6 : 0)};
+      y[i] = {value, kSoftmaxError * std::abs(value) + 1e-35 + (log ? 2e-6 : 0)};
     }
   });
 }

@@ -10,6 +10,9 @@
 
 namespace opserve::reference {
 
+// The relative part of the error bound.
+inline constexpr double kSoftmaxError = 2e-5;
+
 // `x` is row-major, of `shape`. A negative `axis` counts from the end.
 std::vector<Expected> Softmax(std::span<const float> x, std::span<const int64_t> shape,
                               int axis = -1, float beta = 1);
