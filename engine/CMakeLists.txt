@@ -6,6 +6,7 @@ add_library(opserve_engine STATIC
   attribute.cc
   backend_kind.cc
   batcher.cc
+  binding.cc
   boxes.cc
   catalogue.cc
   chain.cc
@@ -17,6 +18,7 @@ add_library(opserve_engine STATIC
   model.cc
   resources.cc
   spelling.cc
+  stage_list.cc
   status.cc
   tensor.cc
   backends/cpu_backend.cc
@@ -31,6 +33,7 @@ add_library(opserve_engine STATIC
   backends/opencl_devices.cc
   backends/opencl_gpu.cc
   backends/pieces.cc
+  backends/program_cache.cc
   backends/round.cc
   backends/thread_pool.cc)
 target_link_libraries(opserve_engine PUBLIC

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -39,6 +40,11 @@ std::optional<double> ToChoice(const AttributeValue& value,
   return found - choices.begin();
 }
 
+std::optional<double> ToTruth(const AttributeValue& value) {
+  if (const auto* truth = std::get_if<bool>(&value)) return *truth ? 1 : 0;
+  return ToChoice(value, std::array<std::string_view, 2>{"false", "true"});
+}
+
 std::optional<double> Restrict(AttributeKind kind, double number) {
   const auto real = static_cast<float>(number);
   const bool whole =
@@ -59,6 +65,10 @@ std::optional<double> Restrict(AttributeKind kind, double number) {
       return when(whole, number);
     case AttributeKind::kCount:
       return when(whole && number >= 1, number);
+    case AttributeKind::kFraction:
+      return when(number >= 0 && number <= 1, number);
+    case AttributeKind::kBool:
+      return when(number == 0 || number == 1, number);
     case AttributeKind::kChoice:
       break;
   }
@@ -81,6 +91,10 @@ std::string AttributeSpec::Accepts() const {
       return "a 32-bit integer";
     case AttributeKind::kCount:
       return "a positive 32-bit integer";
+    case AttributeKind::kFraction:
+      return "a number from 0 to 1";
+    case AttributeKind::kBool:
+      return "true or false";
     case AttributeKind::kChoice:
       break;
   }
@@ -91,6 +105,11 @@ absl::StatusOr<double> AttributeSpec::Check(const AttributeValue& value) const {
   std::optional<double> checked;
   if (kind == AttributeKind::kChoice) {
     checked = ToChoice(value, choices);
+  } else if (default_word && ToChoice(value, {&default_value, 1})) {
+    checked = default_word;
+  } else if (const std::optional<double> truth = ToTruth(value);
+             truth && kind == AttributeKind::kBool) {
+    checked = truth;
   } else if (const std::optional<double> number = ToNumber(value)) {
     checked = Restrict(kind, *number);
   }
@@ -110,7 +129,8 @@ absl::StatusOr<double> AttributeValues::Get(std::string_view name) const {
   if (const std::optional<double> value = values_[index]) return *value;
   const AttributeSpec& spec = specs_[index];
   if (spec.default_value.empty()) {
-    return Invalid("attribute '{}' is missing; expected {}", name, spec.Accepts());
+    return Invalid("attribute '{}' is missing; expected {}{}", name, spec.Accepts(),
+                   spec.why_required);
   }
   return spec.Check(std::string(spec.default_value));
 }

@@ -28,7 +28,9 @@ enum class AttributeKind : uint8_t {
   kNonZero,
   kPositive,
   kInteger,
-  kCount,  // An integer of at least 1.
+  kCount,     // An integer of at least 1.
+  kFraction,  // From 0 to 1, and not rounded to float32.
+  kBool,
   kChoice,
 };
 
@@ -38,11 +40,13 @@ struct AttributeSpec {
   std::string_view default_value;  // As it would be written inline; empty if there is none.
   bool required = false;
   std::vector<std::string_view> choices;
+  std::optional<double> default_word;  // What a default such as "all" stands for.
+  std::string_view why_required;
 
   // What the attribute takes, in words: "a positive number".
   std::string Accepts() const;
 
-  // The value as a number: a real rounded to float32, an int32, or the index of a choice.
+  // The value as a number: a real rounded to float32, an int32, 0 or 1, or the index of a choice.
   absl::StatusOr<double> Check(const AttributeValue& value) const;
 };
 

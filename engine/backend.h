@@ -34,6 +34,11 @@ class Backend {
   virtual bool Supports(const Job& job) const = 0;
   virtual Seconds Estimate(const Job& job) const = 0;
 
+  // Whether Run would start at once, and building what it lacks for that. Neither is required, and
+  // Run reports what cannot be built. One other thread may call GetReadyFor while Run is busy.
+  virtual bool IsReadyFor(const Job& /*job*/) const { return true; }
+  virtual void GetReadyFor(const Job& /*job*/) {}
+
   // Fills the outputs of prepared, supported jobs that have one key. An error is the device's.
   virtual absl::StatusOr<RunReport> Run(std::span<const Job> batch) = 0;
 

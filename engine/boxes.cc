@@ -1,8 +1,10 @@
 #include "engine/boxes.h"
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <string_view>
 
 #include "engine/status.h"
 #include "kernels/cpu/convert.h"
@@ -11,44 +13,49 @@ namespace opserve {
 namespace {
 
 constexpr int64_t kColumns = 5;
-using Row = std::array<double, kColumns>;
 
 template <typename T>
-Row Widen(const void* rows, int64_t index) {
-  Row row{};
-  std::copy_n(static_cast<const T*>(rows) + index * kColumns, kColumns, row.begin());
-  return row;
+std::vector<double> Widen(const void* data, int64_t count) {
+  return {static_cast<const T*>(data), static_cast<const T*>(data) + count};
 }
 
-Row ReadRow(const Tensor& rois, int64_t index) {
-  const std::byte* rows = rois.bytes().data();
-  switch (rois.info().type) {
+std::vector<double> ReadNumbers(const Tensor& tensor) {
+  const std::byte* data = tensor.bytes().data();
+  const int64_t count = tensor.info().elements();
+  switch (tensor.info().type) {
     case DataType::kUint8:
-      return Widen<uint8_t>(rows, index);
+      return Widen<uint8_t>(data, count);
     case DataType::kUint16:
-      return Widen<uint16_t>(rows, index);
+      return Widen<uint16_t>(data, count);
     case DataType::kUint32:
-      return Widen<uint32_t>(rows, index);
+      return Widen<uint32_t>(data, count);
     case DataType::kUint64:
-      return Widen<uint64_t>(rows, index);
+      return Widen<uint64_t>(data, count);
     case DataType::kInt8:
-      return Widen<int8_t>(rows, index);
+      return Widen<int8_t>(data, count);
     case DataType::kInt16:
-      return Widen<int16_t>(rows, index);
+      return Widen<int16_t>(data, count);
     case DataType::kInt32:
-      return Widen<int32_t>(rows, index);
+      return Widen<int32_t>(data, count);
     case DataType::kInt64:
-      return Widen<int64_t>(rows, index);
+      return Widen<int64_t>(data, count);
     case DataType::kFp32:
-      return Widen<float>(rows, index);
+      return Widen<float>(data, count);
     case DataType::kFp64:
-      return Widen<double>(rows, index);
+      return Widen<double>(data, count);
     default:
-      std::array<float, kColumns> decoded{};
-      kernels::cpu::Decode({{rois.info().type}, rows}, {index * kColumns, kColumns},
-                           decoded.data());
-      return Widen<float>(decoded.data(), 0);
+      std::vector<float> decoded(count);
+      kernels::cpu::Decode({{tensor.info().type}, data}, {0, count}, decoded.data());
+      return Widen<float>(decoded.data(), count);
   }
+}
+
+absl::StatusOr<std::vector<double>> ReadWithoutNan(const Tensor& tensor, int64_t columns) {
+  std::vector<double> numbers = ReadNumbers(tensor);
+  const auto nan = std::ranges::find_if(numbers, [](double number) { return std::isnan(number); });
+  if (nan == numbers.end()) return numbers;
+  return Invalid("input '{}' has a NaN, for box {}", tensor.info().name,
+                 (nan - numbers.begin()) / columns);
 }
 
 }  // namespace
@@ -65,11 +72,12 @@ absl::Status CheckBoxes(const TensorInfo& rois) {
 }
 
 absl::StatusOr<std::vector<kernels::Box>> ReadBoxes(const Tensor& rois,
-                                                    const kernels::RoiPool& op) {
-  const bool image_first = op.variant == kernels::RoiVariant::kCaffe;
+                                                    const kernels::Pooling& op) {
+  const bool image_first = op.rule != kernels::BinRule::kArm;
+  const std::vector<double> numbers = ReadNumbers(rois);
   std::vector<kernels::Box> boxes(op.boxes);
   for (int64_t index = 0; index < op.boxes; ++index) {
-    const Row row = ReadRow(rois, index);
+    const std::span row(&numbers[index * kColumns], kColumns);
     const double image = image_first ? row.front() : row.back();
     if (!(image >= 0 && image < static_cast<double>(op.images) && image == std::floor(image))) {
       return Invalid(
@@ -91,6 +99,31 @@ absl::StatusOr<std::vector<kernels::Box>> ReadBoxes(const Tensor& rois,
     }
   }
   return boxes;
+}
+
+absl::StatusOr<std::vector<kernels::Candidate>> ReadCandidates(std::span<const Tensor> inputs,
+                                                               BoxFormat format) {
+  ASSIGN_OR_RETURN(const std::vector<double> boxes, ReadWithoutNan(inputs[0], 4));
+  ASSIGN_OR_RETURN(const std::vector<double> scores, ReadWithoutNan(inputs[1], 1));
+  absl::flat_hash_map<std::string_view, int32_t> labels;  // By a class's bytes, whatever its type.
+  std::vector<kernels::Candidate> candidates(scores.size());
+  for (size_t i = 0; i < scores.size(); ++i) {
+    const auto at = [&](size_t field) { return static_cast<float>(boxes[4 * i + field]); };
+    kernels::Candidate& box =
+        candidates[i] = {at(0), at(1), at(2), at(3), static_cast<float>(scores[i])};
+    if (format == BoxFormat::kCornerAndSize) {
+      box.x2 += box.x1;
+      box.y2 += box.y1;
+    } else if (format == BoxFormat::kCentreAndSize) {
+      box = kernels::Candidate::FromCentre(at(0), at(1), at(2), at(3), box.score, 0);
+    }
+    if (inputs.size() > 2) {
+      const size_t size = SizeOf(inputs[2].info().type);
+      const std::string_view key(reinterpret_cast<const char*>(&inputs[2].bytes()[i * size]), size);
+      box.label = labels.try_emplace(key, labels.size()).first->second;
+    }
+  }
+  return candidates;
 }
 
 }  // namespace opserve

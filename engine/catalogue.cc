@@ -1,6 +1,7 @@
 #include "engine/catalogue.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/spelling.h"
 #include "engine/status.h"
@@ -35,6 +36,92 @@ OperatorSpec Describe(const kernels::Activation& activation) {
   return spec;
 }
 
+AttributeSpec Required(std::string_view name, AttributeKind kind) {
+  return {.name = name, .kind = kind, .required = true};
+}
+
+// The first choice is the default.
+AttributeSpec Choice(std::string_view name, std::initializer_list<std::string_view> choices) {
+  return {.name = name, .kind = kChoice, .default_value = *choices.begin(), .choices = choices};
+}
+
+void AddRegionOperators(std::vector<OperatorSpec>& specs) {
+  const AttributeSpec pooled_h = Required("pooled_h", kCount);
+  const AttributeSpec pooled_w = Required("pooled_w", kCount);
+  const AttributeSpec spatial_scale = {"spatial_scale", kPositive, "1"};
+  const AttributeSpec layout = Choice("layout", {"nchw", "nhwc"});
+  AttributeSpec aligned = Required("aligned", kBool);
+  aligned.why_required = ". It has no default, since torchvision's is false and ONNX's is true";
+  specs.push_back({.name = "roi_pool",
+                   .summary = "the maximum of each bin of each box on a feature map",
+                   .kind = OperatorKind::kRoiPool,
+                   .attributes = {pooled_h, pooled_w, spatial_scale,
+                                  Choice("variant", {"caffe", "arm"}), layout},
+                   .inputs = {"x", "rois"},
+                   .range = kernels::OutputRange::kUnchanged});
+  specs.push_back(
+      {.name = "roi_align",
+       .summary = "the mean of bilinear samples in each bin of each box on a feature map",
+       .kind = OperatorKind::kRoiAlign,
+       .attributes =
+           {pooled_h, pooled_w, aligned, spatial_scale, {"sampling_ratio", kInteger, "0"}, layout},
+       .inputs = {"x", "rois"},
+       .range = kernels::OutputRange::kUnchanged});
+  specs.push_back({.name = "resize",
+                   .summary = "a feature map scaled bilinearly",
+                   .kind = OperatorKind::kResize,
+                   .attributes = {Required("height", kCount),
+                                  Required("width", kCount),
+                                  {"align_corners", kBool, "false"},
+                                  layout},
+                   .range = kernels::OutputRange::kUnchanged});
+}
+
+void AddSelectionOperators(std::vector<OperatorSpec>& specs) {
+  const AttributeSpec axis = {"axis", kInteger, "-1"};
+  const AttributeSpec index_dtype = Choice("index_dtype", {"INT64", "INT32", "UINT8"});
+  const AttributeSpec iou_threshold = Required("iou_threshold", kFraction);
+  specs.push_back(
+      {.name = "top_k",
+       .summary = "the k largest values along an axis, sorted, and their indices",
+       .kind = OperatorKind::kTopK,
+       .attributes = {Required("k", kCount), axis, {"largest", kBool, "true"}, index_dtype},
+       .outputs = {"values", "indices"},
+       .range = kernels::OutputRange::kUnchanged});
+  specs.push_back({.name = "argmax",
+                   .summary = "the index of the largest value along an axis",
+                   .kind = OperatorKind::kArgmax,
+                   .attributes = {axis, index_dtype},
+                   .outputs = {"indices"}});
+  specs.push_back(
+      {.name = "nms",
+       .summary = "the boxes that no better box of their class overlaps; classes is optional",
+       .kind = OperatorKind::kNms,
+       .attributes = {iou_threshold,
+                      {.name = "score_threshold",
+                       .kind = kNumber,
+                       .default_value = "none",
+                       .default_word = NAN},
+                      {.name = "max_output",
+                       .kind = kCount,
+                       .default_value = "all",
+                       .default_word = INT32_MAX},
+                      Choice("box_format", {"xyxy", "xywh", "cxcywh"})},
+       .inputs = {"boxes", "scores", "classes"},
+       .outputs = {"indices"}});
+  specs.push_back(
+      {.name = "detect",
+       .summary = "a YOLO head's boxes after nms: batch, x1, y1, x2, y2, score, class",
+       .kind = OperatorKind::kDetect,
+       .attributes =
+           {{.name = "head", .kind = kChoice, .required = true, .choices = {"yolov8", "yolov5"}},
+            Required("score_threshold", kNumber),
+            iou_threshold,
+            {"max_output", kCount, "300"},
+            {"class_agnostic", kBool, "false"}},
+       .outputs = {"detections"}});
+}
+
 std::vector<OperatorSpec> MakeCatalogue() {
   std::vector<OperatorSpec> specs;
   for (const kernels::Activation& activation : kernels::Activations()) {
@@ -53,16 +140,8 @@ std::vector<OperatorSpec> MakeCatalogue() {
                    .kind = OperatorKind::kLogSoftmax,
                    .attributes = softmax_attributes,
                    .range = kernels::OutputRange::kLogProbability});
-  specs.push_back({.name = "roi_pool",
-                   .summary = "the maximum of each bin of each box on a feature map",
-                   .kind = OperatorKind::kRoiPool,
-                   .attributes = {{.name = "pooled_h", .kind = kCount, .required = true},
-                                  {.name = "pooled_w", .kind = kCount, .required = true},
-                                  {"spatial_scale", kPositive, "1"},
-                                  {"variant", kChoice, "caffe", false, {"caffe", "arm"}},
-                                  {"layout", kChoice, "nchw", false, {"nchw", "nhwc"}}},
-                   .inputs = {"x", "rois"},
-                   .range = kernels::OutputRange::kUnchanged});
+  AddRegionOperators(specs);
+  AddSelectionOperators(specs);
   return specs;
 }
 

@@ -15,7 +15,18 @@
 
 namespace opserve {
 
-enum class OperatorKind : uint8_t { kActivation, kSoftmax, kLogSoftmax, kRoiPool };
+enum class OperatorKind : uint8_t {
+  kActivation,
+  kSoftmax,
+  kLogSoftmax,
+  kRoiPool,
+  kRoiAlign,
+  kResize,
+  kTopK,
+  kArgmax,
+  kNms,
+  kDetect
+};
 
 struct OperatorSpec {
   std::string_view name;
@@ -26,6 +37,14 @@ struct OperatorSpec {
   std::vector<std::string_view> outputs = {"y"};
   kernels::OutputRange range = kernels::OutputRange::kUnknown;
   const kernels::Activation* activation = nullptr;  // Set for kActivation.
+
+  bool takes_rois() const {
+    return kind == OperatorKind::kRoiPool || kind == OperatorKind::kRoiAlign;
+  }
+  bool selects() const { return kind == OperatorKind::kTopK || kind == OperatorKind::kArgmax; }
+
+  // Whether it gives no values that a further step could take.
+  bool ends_chain() const { return kind >= OperatorKind::kArgmax; }
 };
 
 // The types that `x` and `y` may have.

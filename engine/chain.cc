@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
-#include "engine/boxes.h"
+#include "engine/binding.h"
 #include "engine/encodings.h"
+#include "engine/stage_list.h"
 #include "engine/status.h"
 #include "kernels/tables.h"
 
@@ -16,13 +16,10 @@ namespace {
 
 using kernels::Encoding;
 
-// What binding an operator gives.
-struct Bound {
-  kernels::Operation operation;
-  Shape shape;
-};
+// Each costs the host some nanoseconds and up to 16 bytes.
+constexpr double kMaxSamples = 1 << 24;
 
-// The inputs in the order that the model declares them.
+// The inputs in the order that the model declares them. An optional one may be null.
 absl::StatusOr<std::vector<const TensorInfo*>> MatchInputs(const Model& model,
                                                            std::span<const TensorInfo> inputs) {
   const std::vector<TensorInfo> declared = model.DeclaredInputs();
@@ -41,141 +38,149 @@ absl::StatusOr<std::vector<const TensorInfo*>> MatchInputs(const Model& model,
     matched[place] = &input;
   }
   for (size_t place = 0; place < declared.size(); ++place) {
-    if (matched[place] == nullptr) {
+    if (matched[place] == nullptr && declared[place].name != "classes") {
       return Invalid("{} needs the input '{}'", model.Label(), declared[place].name);
     }
   }
   return matched;
 }
 
-absl::StatusOr<Bound> BindActivations(const Model& model, const TensorInfo& x) {
-  kernels::Elementwise op = {.count = x.elements()};
-  for (const auto& [spec, values] : model.steps()) {
-    if (spec->kind != OperatorKind::kActivation) {
-      return Error(absl::StatusCode::kUnimplemented,
-                   "only activations can be chained; call {} on its own", spec->name);
-    }
-    kernels::ActivationStep& step =
-        op.steps.emplace_back(kernels::ActivationStep{spec->activation});
-    for (size_t i = 0; i < spec->attributes.size(); ++i) {
-      ASSIGN_OR_RETURN(const double value, values.Get(spec->attributes[i].name));
-      step.attributes[i] = static_cast<float>(value);
-    }
+kernels::ActivationStep ActivationOf(const Model::Step& step) {
+  kernels::ActivationStep activation = {step.spec->activation};
+  for (size_t i = 0; i < step.spec->attributes.size(); ++i) {
+    activation.attributes[i] =
+        static_cast<float>(step.values.Get(step.spec->attributes[i].name).value_or(0));
   }
-  return Bound{std::move(op), x.shape};
+  return activation;
 }
 
-absl::StatusOr<kernels::Lines> LinesAlong(const Shape& shape, int64_t axis) {
-  const int64_t rank = std::max<int64_t>(std::ssize(shape), 1);  // A scalar is a line of one.
-  if (axis < -rank || axis >= rank) {
-    return Invalid("attribute 'axis' is {}, but input 'x' has shape {}; expected {} to {}", axis,
-                   ToString(shape), -rank, rank - 1);
+// A lone softmax within one 8-bit type is the integer algorithm.
+absl::Status PreferFixedPoint(kernels::Stage& stage) {
+  const auto* op = std::get_if<kernels::Softmax>(&stage.operation);
+  if (op == nullptr || op->log || SizeOf(stage.x.type) != 1 ||
+      stage.y != UnitEncoding(stage.x.type)) {
+    return absl::OkStatus();
   }
-  const int64_t along = (axis + rank) % rank;
-  kernels::Lines lines = {1, 1, 1};
-  for (int64_t i = 0; i < std::ssize(shape); ++i) {
-    (i < along ? lines.outer : (i == along ? lines.length : lines.inner)) *= shape[i];
+  const double step = double{op->beta} * stage.x.scale;
+  if (step < kernels::kMinFixedPointStep) {
+    return Invalid("beta * x_scale is {:g}; the 8-bit softmax needs at least 2^-26", step);
   }
-  return lines;
+  stage.operation = kernels::FixedPointSoftmax{op->lines, kernels::MakeExpTable(step)};
+  return absl::OkStatus();
 }
 
-absl::StatusOr<Bound> BindSoftmax(const Model::Step& step, const TensorInfo& x,
-                                  const Encoding& from, const Encoding& to) {
-  ASSIGN_OR_RETURN(const double axis, step.values.Get("axis"));
-  ASSIGN_OR_RETURN(const double beta, step.values.Get("beta"));
-  ASSIGN_OR_RETURN(const kernels::Lines lines, LinesAlong(x.shape, static_cast<int64_t>(axis)));
-  const bool log = step.spec->kind == OperatorKind::kLogSoftmax;
-  if (log || SizeOf(from.type) != 1 || to != UnitEncoding(from.type)) {
-    return Bound{kernels::Softmax{lines, static_cast<float>(beta), log}, x.shape};
+absl::Status AddBins(kernels::Pooling& op, bool empty, std::span<const Tensor> inputs) {
+  std::vector<kernels::Box> boxes;
+  if (op.rule != kernels::BinRule::kResize) {
+    ASSIGN_OR_RETURN(boxes, ReadBoxes(inputs[1], op));
   }
-  const double exponent_step = beta * from.scale;
-  if (exponent_step < kernels::kMinFixedPointStep) {
-    return Invalid("beta * x_scale is {:g}; the 8-bit softmax needs at least 2^-26", exponent_step);
+  // Only the output's size bounds the number of bins, and it does not once there are no channels.
+  if (empty) return absl::OkStatus();
+  while (std::ssize(boxes) < op.boxes) boxes.push_back({static_cast<int32_t>(boxes.size())});
+  if (const double samples = kernels::CountSamples(op, boxes); samples > kMaxSamples) {
+    return Error(absl::StatusCode::kResourceExhausted,
+                 "the boxes have {:.0f} rows and columns of samples; the limit is {}. Send smaller "
+                 "boxes, or a small sampling_ratio",
+                 samples, kMaxSamples);
   }
-  return Bound{kernels::FixedPointSoftmax{lines, kernels::MakeExpTable(exponent_step)}, x.shape};
-}
-
-absl::StatusOr<Bound> BindRoiPool(const Model::Step& step, const TensorInfo& x,
-                                  const TensorInfo& rois) {
-  ASSIGN_OR_RETURN(const double pooled_h, step.values.Get("pooled_h"));
-  ASSIGN_OR_RETURN(const double pooled_w, step.values.Get("pooled_w"));
-  ASSIGN_OR_RETURN(const double spatial_scale, step.values.Get("spatial_scale"));
-  ASSIGN_OR_RETURN(const double variant, step.values.Get("variant"));
-  ASSIGN_OR_RETURN(const double layout, step.values.Get("layout"));
-  const bool last = layout == 1;
-  const auto too_long = [](int64_t side) { return side > std::numeric_limits<int32_t>::max(); };
-  if (x.shape.size() != 4 || std::ranges::any_of(x.shape, too_long)) {
-    return Invalid("input 'x' has shape {}; roi_pool expects {}, each below 2^31",
-                   ToString(x.shape), last ? "[N, H, W, C]" : "[N, C, H, W]");
-  }
-  RETURN_IF_ERROR(CheckBoxes(rois));
-
-  const kernels::RoiPool op = {
-      .images = x.shape[0],
-      .channels = x.shape[last ? 3 : 1],
-      .height = x.shape[last ? 1 : 2],
-      .width = x.shape[last ? 2 : 3],
-      .pooled_h = static_cast<int64_t>(pooled_h),
-      .pooled_w = static_cast<int64_t>(pooled_w),
-      .spatial_scale = static_cast<float>(spatial_scale),
-      .variant = variant == 1 ? kernels::RoiVariant::kArm : kernels::RoiVariant::kCaffe,
-      .channels_last = last,
-      .boxes = rois.shape[0]};
-  return Bound{op, last ? Shape{op.boxes, op.pooled_h, op.pooled_w, op.channels}
-                        : Shape{op.boxes, op.channels, op.pooled_h, op.pooled_w}};
-}
-
-absl::StatusOr<Bound> BindSteps(const Model& model, std::span<const TensorInfo* const> inputs,
-                                const Encoding& from, const Encoding& to) {
-  const Model::Step& step = model.steps().front();
-  if (model.steps().size() > 1 || step.spec->kind == OperatorKind::kActivation) {
-    return BindActivations(model, *inputs[0]);
-  }
-  if (step.spec->kind == OperatorKind::kRoiPool) return BindRoiPool(step, *inputs[0], *inputs[1]);
-  return BindSoftmax(step, *inputs[0], from, to);
+  op.bins = std::make_shared<kernels::RoiBins>(kernels::ComputeBins(op, boxes));
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::StatusOr<Chain> Chain::Bind(const Model& model, std::span<const TensorInfo> inputs) {
   ASSIGN_OR_RETURN(const auto matched, MatchInputs(model, inputs));
-  ASSIGN_OR_RETURN(const Encoding from, InputEncoding(model, *matched[0]));
-  ASSIGN_OR_RETURN(const Encoding to, OutputEncoding(model, from));
-  ASSIGN_OR_RETURN(Bound bound, BindSteps(model, matched, from, to));
+  Chain chain;
+  chain.outputs_ = model.DeclaredOutputs();
+  RETURN_IF_ERROR(model.Has(OperatorKind::kNms) ? chain.BindSuppression(model, matched)
+                                                : chain.BindSteps(model, matched));
 
-  TensorInfo y = {"y", to.type, std::move(bound.shape)};
-  RETURN_IF_ERROR(y.CheckShape());
+  chain.key_ = fmt::format("{} {} {}", model.Label(), NameOf(chain.stages_.front().x.type),
+                           NameOf(chain.outputs_.front().type));
+  for (const kernels::Stage& stage : chain.stages_)
+    chain.key_ += fmt::format(" {}", stage.operation.index());
+  return chain;
+}
+
+absl::Status Chain::BindSuppression(const Model& model, std::span<const TensorInfo* const> inputs) {
+  for (const AttributeSpec& attribute : ChainAttributes()) {
+    if (model.chain_values().Given(attribute.name)) {
+      return Invalid("nms has no 'x' or 'y', so it does not take '{}'", attribute.name);
+    }
+  }
+  const Model::Step& step = model.steps().front();
+  ASSIGN_OR_RETURN(Bound bound, BindNms(step, *inputs[0], *inputs[1], inputs[2]));
+  box_format_ = static_cast<BoxFormat>(step.values.Get("box_format").value_or(0));
+  stages_.push_back({.operation = std::move(bound.operation), .indices = bound.indices});
+  outputs_.front().shape = bound.shape;
+  return absl::OkStatus();
+}
+
+absl::Status Chain::BindSteps(const Model& model, std::span<const TensorInfo* const> inputs) {
+  ASSIGN_OR_RETURN(const Encoding from, InputEncoding(model, *inputs[0]));
+  ASSIGN_OR_RETURN(const Encoding to, OutputEncoding(model, from));
+
+  StageList stages;
+  TensorInfo& y = outputs_.front();
+  y.shape = inputs[0]->shape;
+  for (const Model::Step& step : model.steps()) {
+    if (step.spec->kind == OperatorKind::kActivation) {
+      // Within a chain, an identity would only stand in the way of fusing its neighbours.
+      if (step.spec->name != "identity" || &step == &model.steps().back())
+        stages.Add(ActivationOf(step));
+      continue;
+    }
+    absl::StatusOr<Bound> bound = BindStep(step, y.shape, inputs.size() > 1 ? inputs[1] : nullptr);
+    RETURN_IF_ERROR(At(step.column, bound.status()));
+    y.shape = bound->shape;
+    RETURN_IF_ERROR(At(step.column, y.CheckShape()));
+    if (step.spec->selects()) outputs_.back().shape = y.shape;
+    stages.Add(*std::move(bound));
+  }
+  stages_ = std::move(stages).Finish(inputs[0]->elements(), from, to);
+
+  if (model.steps().back().spec->ends_chain()) {
+    if (model.Has(OperatorKind::kDetect)) {
+      for (kernels::Stage& stage : stages_) stage.indices.reset();
+    }
+    return absl::OkStatus();
+  }
+  y.type = to.type;
   if (IsInteger(to.type)) {
     y.scale = to.scale;
     y.zero_point = to.zero_point;
   }
-
-  Chain chain;
-  chain.key_ = fmt::format("{} {} {} {}", model.Label(), NameOf(from.type), NameOf(to.type),
-                           bound.operation.index());
-  chain.stage_ = {std::move(bound.operation), from, to};
-  chain.outputs_.push_back(std::move(y));
-  return chain;
+  return model.steps().size() == 1 ? PreferFixedPoint(stages_.front()) : absl::OkStatus();
 }
 
 size_t Chain::working_bytes() const {
-  const auto* pool = std::get_if<kernels::RoiPool>(&stage_.operation);
-  if (pool == nullptr || stage_.y_bytes() == 0) return 0;
-  return pool->boxes * (pool->pooled_h + pool->pooled_w) * sizeof(kernels::CellRange);
-}
-
-absl::StatusOr<kernels::Stage> Chain::Lower(std::span<const Tensor> inputs) const {
-  kernels::Stage stage = stage_;
-  if (const auto* op = std::get_if<kernels::Elementwise>(&stage_.operation)) {
-    if (SizeOf(stage.x.type) == 1) stage.operation = kernels::Tabulate(*op, stage.x, stage.y);
-  } else if (auto* pool = std::get_if<kernels::RoiPool>(&stage.operation)) {
-    ASSIGN_OR_RETURN(const std::vector<kernels::Box> boxes, ReadBoxes(inputs[1], *pool));
-    // Only y's size bounds the number of bins, and it does not once there are no channels.
-    if (stage.y_bytes() > 0) {
-      pool->bins = std::make_shared<kernels::RoiBins>(kernels::ComputeBins(*pool, boxes));
+  size_t bytes = 0;
+  for (const kernels::Stage& stage : stages_) {
+    if (&stage != &stages_.back()) bytes += stage.y_bytes();
+    if (const kernels::Pooling* op = kernels::PoolingIn(stage.operation); op && !stage.empty()) {
+      const size_t taps = op->weighted() ? 4 : 0;  // Typically.
+      bytes += op->boxes * (op->pooled_h + op->pooled_w) *
+               (sizeof(kernels::CellRange) + taps * sizeof(kernels::Tap));
     }
   }
-  return stage;
+  return bytes;
+}
+
+absl::StatusOr<std::vector<kernels::Stage>> Chain::Lower(std::span<const Tensor> inputs) const {
+  std::vector<kernels::Stage> stages = stages_;
+  for (kernels::Stage& stage : stages) {
+    auto* const suppression = std::get_if<kernels::Suppression>(&stage.operation);
+    if (const auto* op = std::get_if<kernels::Elementwise>(&stage.operation)) {
+      if (SizeOf(stage.x.type) == 1) stage.operation = kernels::Tabulate(*op, stage.x, stage.y);
+    } else if (kernels::Pooling* pooling = kernels::PoolingIn(stage.operation)) {
+      RETURN_IF_ERROR(AddBins(*pooling, stage.empty(), inputs));
+    } else if (suppression && suppression->source == kernels::Suppression::Source::kCandidates) {
+      ASSIGN_OR_RETURN(auto candidates, ReadCandidates(inputs, box_format_));
+      suppression->candidates = std::make_shared<decltype(candidates)>(std::move(candidates));
+    }
+  }
+  return stages;
 }
 
 }  // namespace opserve

@@ -56,10 +56,16 @@ absl::StatusOr<std::optional<double>> Merge(const Model& model, std::string_view
   return values.Given(name);
 }
 
-// Adding a constant to its input does not change a softmax.
+// Adding a constant to its input does not change a softmax or an argmax, and passes through a
+// resize.
 bool IgnoresZeroPoint(const Model& model) {
-  const OperatorKind kind = model.steps().front().spec->kind;
-  return kind == OperatorKind::kSoftmax || kind == OperatorKind::kLogSoftmax;
+  for (const Model::Step& step : model.steps()) {
+    const OperatorKind kind = step.spec->kind;
+    if (kind == OperatorKind::kResize || step.spec->name == "identity") continue;
+    return kind == OperatorKind::kSoftmax || kind == OperatorKind::kLogSoftmax ||
+           kind == OperatorKind::kArgmax;
+  }
+  return false;
 }
 
 std::optional<Encoding> DefaultEncoding(const Model& model, const Encoding& x, DataType type) {
@@ -114,9 +120,14 @@ absl::StatusOr<Encoding> InputEncoding(const Model& model, const TensorInfo& x) 
 }
 
 absl::StatusOr<Encoding> OutputEncoding(const Model& model, const Encoding& x) {
-  const DataType type = model.TypeGiven("y_dtype").value_or(x.type);
+  const DataType type = model.OutputType(x.type);
   const std::optional<double> scale = model.chain_values().Given("y_scale");
   const std::optional<double> zero_point = model.chain_values().Given("y_zero_point");
+  if (const OperatorSpec& last = *model.steps().back().spec; last.ends_chain()) {
+    if (!scale && !zero_point && !model.TypeGiven("y_dtype")) return Encoding{};
+    return Invalid("{} gives only '{}', so it takes no y_dtype, y_scale or y_zero_point", last.name,
+                   last.outputs.front());
+  }
   if (IsFloat(type)) {
     if (scale || zero_point) return NotQuantized('y', type);
     return Encoding{type};

@@ -24,9 +24,14 @@ absl::Status CheckDeadline(const Job& job, Clock::time_point now) {
 class Engine::Worker {
  public:
   Worker(Engine& engine, const Device& device)
-      : engine_(engine), device_(device), thread_([this] { Serve(); }) {}
+      : engine_(engine),
+        device_(device),
+        builder_([this] { GetJobsReady(); }),
+        thread_([this] { Serve(); }) {}
 
   ~Worker() {
+    unready_.Close();
+    builder_.join();
     batcher_.Close();
     thread_.join();
   }
@@ -44,12 +49,23 @@ class Engine::Worker {
 
   void Add(Job job) {
     backlog_ns_ += EstimateNs(job);
-    batcher_.Add(std::move(job));
+    Batcher& queue = backend_->IsReadyFor(job) ? batcher_ : unready_;
+    queue.Add(std::move(job));
   }
 
  private:
   int64_t EstimateNs(const Job& job) const {
     return std::chrono::duration_cast<std::chrono::nanoseconds>(backend_->Estimate(job)).count();
+  }
+
+  // A job that needs a new program waits here for it, and the device goes on with the others.
+  void GetJobsReady() {
+    for (std::vector<Job> jobs; !(jobs = unready_.Take()).empty();) {
+      for (const Job& job : jobs) {
+        if (Clock::now() < job.deadline) backend_->GetReadyFor(job);
+      }
+      for (Job& job : jobs) batcher_.Add(std::move(job));
+    }
   }
 
   void Serve() {
@@ -77,7 +93,8 @@ class Engine::Worker {
     if (engine_.options_.on_batch) engine_.options_.on_batch(device_, batch.size(), report);
     for (Job& job : batch) {
       if (report.ok()) {
-        Finish(job, Answer{job.outputs, device_.backend, batch.size(), taken - job.submitted});
+        Finish(job,
+               Answer{job.TakeResults(), device_.backend, batch.size(), taken - job.submitted});
       } else {
         Finish(job, report.status());
       }
@@ -92,10 +109,12 @@ class Engine::Worker {
   Engine& engine_;
   const Device& device_;
   Batcher batcher_{kMaxBatchBytes};
+  Batcher unready_{kMaxBatchBytes};
   Backend* backend_ = nullptr;
   std::atomic<int64_t> backlog_ns_ = 0;
   std::promise<absl::Status> opened_;
-  std::thread thread_;  // Last, since it uses the others.
+  std::thread builder_;  // The threads come last, since they use the others.
+  std::thread thread_;
 };
 
 Engine::Engine(std::vector<Device> devices, EngineOptions options)
@@ -162,11 +181,11 @@ absl::Status Engine::Admit(const Job& job) {
 
 absl::StatusOr<Engine::Worker*> Engine::PrepareAndPlace(Job& job) const {
   RETURN_IF_ERROR(job.Prepare());
-  if (const double work = job.stage.work(); work > options_.max_work) {
-    return Error(
-        absl::StatusCode::kResourceExhausted,
-        "the request is {:.3g} times the most work that one may be; send fewer or smaller boxes",
-        work / options_.max_work);
+  if (const double work = job.work(); work > options_.max_work) {
+    return Error(absl::StatusCode::kResourceExhausted,
+                 "the request is {:.3g} times the most work that one may be; send fewer or smaller "
+                 "boxes, or less data",
+                 work / options_.max_work);
   }
 
   Worker* best = nullptr;

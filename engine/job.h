@@ -30,18 +30,26 @@ struct Job {
   // Binds `model` to `inputs`. Reads no element and allocates no tensor.
   static absl::StatusOr<Job> Create(const Model& model, std::vector<Tensor> inputs);
 
-  // Checks what only the data can show, sets `stage`, and allocates `outputs` unless the caller
+  // Checks what only the data can show, sets `stages`, and allocates `outputs` unless the caller
   // supplied them. After it succeeds, only a device's fault can fail the job.
   absl::Status Prepare();
 
+  // The tensors of stage `index`. Those between stages are null: they are the back end's.
+  kernels::Buffers BuffersOf(size_t index) const;
+
+  // The outputs, once the job has run, with those of nms and detect at their true length. Call it
+  // once.
+  std::vector<Tensor> TakeResults();
+
+  double work() const;
   size_t input_bytes() const;
   size_t output_bytes() const;
   size_t bytes() const { return input_bytes() + output_bytes() + chain.working_bytes(); }
 
   Chain chain;
-  std::vector<Tensor> inputs;  // `x` first.
+  std::vector<Tensor> inputs;  // In the declared order, so `x` first.
   std::vector<Tensor> outputs;
-  kernels::Stage stage;
+  std::vector<kernels::Stage> stages;
 
   std::optional<BackendKind> backend;  // Pins the job.
   Clock::time_point deadline = Clock::time_point::max();

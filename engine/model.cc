@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "engine/binding.h"
 #include "engine/status.h"
 
 namespace opserve {
@@ -44,9 +45,12 @@ class ModelParser {
       return Invalid("a chain has at most {} steps", kMaxSteps);
     }
     ASSIGN_OR_RETURN(const std::string name, TakeWord("an operator"));
-    ASSIGN_OR_RETURN(const OperatorSpec* spec, FindOperator(name));
+    const size_t column = position_ - name.size() + 1;
+    const absl::StatusOr<const OperatorSpec*> found = FindOperator(name);
+    RETURN_IF_ERROR(At(column, found.ok() ? CheckMayFollow(**found) : found.status()));
+    const OperatorSpec* spec = *found;
     Model::Step& step =
-        model_.steps_.emplace_back(Model::Step{spec, AttributeValues(spec->attributes)});
+        model_.steps_.emplace_back(Model::Step{spec, AttributeValues(spec->attributes), column});
     if (!Take('(') || Take(')')) return absl::OkStatus();
     do {
       RETURN_IF_ERROR(ParseAttribute(step));
@@ -56,11 +60,28 @@ class ModelParser {
 
   absl::Status ParseAttribute(Model::Step& step) {
     ASSIGN_OR_RETURN(const std::string name, TakeWord("an attribute's name"));
+    const size_t column = position_ - name.size() + 1;
     if (!Take('=')) return Expected(fmt::format("'=' after {}", Quote(name)));
     ASSIGN_OR_RETURN(const std::string value, TakeWord("a value"));
-    if (step.values.Has(name)) return step.values.Set(name, value);
-    if (model_.chain_values_.Has(name)) return model_.chain_values_.Set(name, value);
-    return UnknownAttribute(name, {&step, 1});
+    if (step.values.Has(name)) return At(column, step.values.Set(name, value));
+    if (model_.chain_values_.Has(name)) return At(column, model_.chain_values_.Set(name, value));
+    return At(column, UnknownAttribute(name, {&step, 1}));
+  }
+
+  absl::Status CheckMayFollow(const OperatorSpec& next) const {
+    for (const Model::Step& step : model_.steps_) {
+      if (step.spec->kind == OperatorKind::kNms || next.kind == OperatorKind::kNms) {
+        return Invalid("nms stands alone; it cannot be in a chain");
+      }
+      if (step.spec->ends_chain()) {
+        return Invalid("{} ends a chain, so {} cannot follow it", step.spec->name, next.name);
+      }
+      if (step.spec->takes_rois() && next.takes_rois()) {
+        return Invalid("a chain has at most one roi_ step, so {} cannot follow {}", next.name,
+                       step.spec->name);
+      }
+    }
+    return absl::OkStatus();
   }
 
   void SkipSpace() {
@@ -95,6 +116,12 @@ class ModelParser {
   Model model_;
 };
 
+absl::Status At(size_t column, absl::Status status) {
+  if (status.ok()) return status;
+  return Error(status.code(), "{} (column {} of the model name)", std::string(status.message()),
+               column);
+}
+
 absl::StatusOr<Model> Model::Parse(std::string_view name) {
   if (name.size() > kMaxModelNameBytes) {
     return Invalid("the model name has {} bytes; the most is {}", name.size(), kMaxModelNameBytes);
@@ -128,15 +155,33 @@ std::optional<DataType> Model::TypeGiven(std::string_view attribute) const {
   return kValueTypes[static_cast<size_t>(*choice)];
 }
 
+bool Model::Has(OperatorKind kind) const {
+  return std::ranges::any_of(steps_, [=](const Step& step) { return step.spec->kind == kind; });
+}
+
+DataType Model::OutputType(DataType x) const {
+  return TypeGiven("y_dtype").value_or(Has(OperatorKind::kTopK) ? DataType::kFp32 : x);
+}
+
 std::vector<TensorInfo> Model::DeclaredInputs() const {
-  std::vector<TensorInfo> inputs = {{"x", TypeGiven("x_dtype").value_or(DataType::kFp32), {-1}}};
-  const auto pools = [](const Step& step) { return step.spec->kind == OperatorKind::kRoiPool; };
-  if (std::ranges::any_of(steps_, pools)) inputs.push_back({"rois", DataType::kFp32, {-1, 5}});
+  using enum DataType;
+  if (Has(OperatorKind::kNms))
+    return {{"boxes", kFp32, {-1, 4}}, {"scores", kFp32, {-1}}, {"classes", kInt64, {-1}}};
+  std::vector<TensorInfo> inputs = {{"x", TypeGiven("x_dtype").value_or(kFp32), {-1}}};
+  if (std::ranges::any_of(steps_, &OperatorSpec::takes_rois, &Step::spec))
+    inputs.push_back({"rois", kFp32, {-1, 5}});
   return inputs;
 }
 
 std::vector<TensorInfo> Model::DeclaredOutputs() const {
-  return {{"y", TypeGiven("y_dtype").value_or(DeclaredInputs().front().type), {-1}}};
+  const Step& last = steps_.back();
+  if (last.spec->kind == OperatorKind::kDetect) return {{"detections", DataType::kFp32, {-1, 7}}};
+  if (last.spec->ends_chain()) return {{"indices", IndexTypeOf(last), {-1}}};
+  const DataType type = OutputType(DeclaredInputs().front().type);
+  const auto selection = std::find_if(steps_.rbegin(), steps_.rend(),
+                                      [](const Step& step) { return step.spec->selects(); });
+  if (selection == steps_.rend()) return {{"y", type, {-1}}};
+  return {{"values", type, {-1}}, {"indices", IndexTypeOf(*selection), {-1}}};
 }
 
 }  // namespace opserve

@@ -24,6 +24,7 @@ class Model {
   struct Step {
     const OperatorSpec* spec;
     AttributeValues values;
+    size_t column = 0;  // Where its name starts in the text, from 1.
   };
 
   // NOT_FOUND for an unknown operator, else INVALID_ARGUMENT. Required attributes may be missing.
@@ -41,6 +42,11 @@ class Model {
   // The type that `x_dtype` or `y_dtype` gives, if any.
   std::optional<DataType> TypeGiven(std::string_view attribute) const;
 
+  bool Has(OperatorKind kind) const;
+
+  // The type of `y` or `values`, for that of `x`.
+  DataType OutputType(DataType x) const;
+
   // The tensors as the protocol's metadata shows them; -1 is any size.
   std::vector<TensorInfo> DeclaredInputs() const;
   std::vector<TensorInfo> DeclaredOutputs() const;
@@ -52,5 +58,8 @@ class Model {
   std::vector<Step> steps_;
   AttributeValues chain_values_{ChainAttributes()};
 };
+
+// `status`, pointing at a place in the model name unless it is OK.
+absl::Status At(size_t column, absl::Status status);
 
 }  // namespace opserve

@@ -59,4 +59,9 @@ class Tensor {
   std::shared_ptr<void> owner_;
 };
 
+// Room for what one stage passes to the next.
+inline absl::StatusOr<Tensor> AllocateBytes(size_t bytes) {
+  return Tensor::Allocate({"between steps", DataType::kUint8, {static_cast<int64_t>(bytes)}});
+}
+
 }  // namespace opserve

@@ -18,10 +18,16 @@ add_library(opserve_kernels STATIC
   cpu/elementwise.cc
   cpu/fixed_point_softmax.cc
   cpu/lookup.cc
-  cpu/roi_pool.cc
+  cpu/pooling.cc
+  cpu/resize_argmax.cc
+  cpu/run.cc
+  cpu/selection.cc
   cpu/softmax.cc
+  cpu/suppression.cc
+  gpu/line_recipes.cc
   gpu/program.cc
   gpu/recipe.cc
+  gpu/region_recipes.cc
   embedded.cc)
 target_include_directories(opserve_kernels SYSTEM PRIVATE ${GEMMLOWP_INCLUDE_DIR})
 target_link_libraries(opserve_kernels PUBLIC opserve_data_type hwy::hwy absl::inlined_vector fmt::fmt)
@@ -34,3 +40,6 @@ target_compile_definitions(opserve_kernels PUBLIC
 # Formulas are written with * and +, and rely on the compiler to fuse them. Nothing reads
 # floating-point exceptions or errno, and saying so lets the codec's loops vectorize.
 target_compile_options(opserve_kernels PRIVATE -ffp-contract=fast -fno-trapping-math -fno-math-errno)
+
+# These round every operation, to get the bins and overlaps that torchvision gets.
+set_source_files_properties(roi_bins.cc cpu/suppression.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=off)

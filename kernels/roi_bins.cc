@@ -7,10 +7,10 @@ namespace opserve::kernels {
 namespace {
 
 // Cuts one side of a box into `bins`, within a side of the map that has `cells`.
-void Cut(const RoiPool& op, float first, float second, int64_t cells, std::span<CellRange> bins) {
+void Cut(const Pooling& op, float first, float second, int64_t cells, std::span<CellRange> bins) {
   const int64_t start = std::llround(first * op.spatial_scale);
   const int64_t other = std::llround(second * op.spatial_scale);
-  const bool caffe = op.variant == RoiVariant::kCaffe;
+  const bool caffe = op.rule == BinRule::kCaffe;
   const auto extent = static_cast<float>(std::max<int64_t>(caffe ? other - start + 1 : other, 1));
   const auto count = static_cast<float>(bins.size());
 
@@ -30,6 +30,78 @@ void Cut(const RoiPool& op, float first, float second, int64_t cells, std::span<
   }
 }
 
+// One side of a box, as torchvision's roi_align samples it.
+struct Sampling {
+  Sampling(const Pooling& op, float first, float second, int64_t bins) {
+    const float offset = op.aligned ? 0.5f : 0;
+    start = first * op.spatial_scale - offset;
+    const float extent = (second * op.spatial_scale - offset) - start;
+    bin_size = (op.aligned ? extent : std::max(extent, 1.0f)) / static_cast<float>(bins);
+    per_bin = op.sampling_ratio > 0 ? op.sampling_ratio
+                                    : std::max<int64_t>(std::llround(std::ceil(bin_size)), 0);
+  }
+
+  float At(int64_t bin, int64_t sample) const {
+    return start + static_cast<float>(bin) * bin_size +
+           (static_cast<float>(sample) + 0.5f) * bin_size / static_cast<float>(per_bin);
+  }
+
+  float start;
+  float bin_size;
+  int64_t per_bin;
+};
+
+int32_t End(const std::vector<Tap>& taps) { return static_cast<int32_t>(taps.size()); }
+
+// Merges each bin's samples into one tap for each cell, so that kernels' work follows the map and
+// not the number of samples.
+void Sample(const Sampling& side, int64_t cells, std::span<CellRange> bins,
+            std::vector<Tap>& taps) {
+  for (int64_t bin = 0; bin < std::ssize(bins); ++bin) {
+    bins[bin].begin = End(taps);
+    int64_t low = 0;
+    std::array<double, 2> shares = {};  // Of cells `low` and `low + 1`.
+    const auto advance = [&] {
+      if (shares[0] > 0) {
+        taps.push_back({static_cast<int32_t>(low),
+                        static_cast<float>(shares[0] / static_cast<double>(side.per_bin))});
+      }
+      shares = {shares[1], 0};
+      ++low;
+    };
+    for (int64_t i = 0; i < side.per_bin && cells > 0; ++i) {
+      const float at = side.At(bin, side.bin_size < 0 ? side.per_bin - 1 - i : i);
+      if (at < -1 || at > static_cast<float>(cells)) continue;
+      const double inside = std::clamp<double>(at, 0, static_cast<double>(cells - 1));
+      const auto cell = static_cast<int64_t>(inside);
+      while (low < cell && shares[0] + shares[1] > 0) advance();
+      low = cell;
+      shares[0] += 1 - (inside - static_cast<double>(cell));
+      shares[1] += inside - static_cast<double>(cell);
+    }
+    advance();
+    advance();
+    bins[bin].end = End(taps);
+  }
+}
+
+// As PyTorch's bilinear interpolate places its samples.
+void Stretch(bool corners, int64_t cells, std::span<CellRange> bins, std::vector<Tap>& taps) {
+  const int64_t count = std::ssize(bins);
+  const float step =
+      corners ? static_cast<float>(cells - 1) / static_cast<float>(std::max<int64_t>(count - 1, 1))
+              : static_cast<float>(cells) / static_cast<float>(count);
+  for (int64_t bin = 0; bin < count; ++bin) {
+    const auto index = static_cast<float>(bin);
+    const float at = corners ? step * index : std::max(step * (index + 0.5f) - 0.5f, 0.0f);
+    const int64_t low = std::min(static_cast<int64_t>(at), cells - 1);
+    const float share = std::clamp(at - static_cast<float>(low), 0.0f, 1.0f);
+    bins[bin] = {End(taps), End(taps) + 2};
+    taps.push_back({static_cast<int32_t>(low), 1 - share});
+    taps.push_back({static_cast<int32_t>(std::min(low + 1, cells - 1)), share});
+  }
+}
+
 struct Sizes {
   int64_t total = 0;
   int64_t largest = 0;
@@ -46,7 +118,19 @@ Sizes Measure(std::span<const CellRange> ranges) {
 
 }  // namespace
 
-RoiBins ComputeBins(const RoiPool& op, std::span<const Box> boxes) {
+double CountSamples(const Pooling& op, std::span<const Box> boxes) {
+  if (op.rule != BinRule::kAlign) return 0;
+  double samples = 0;
+  for (const auto& [image, at] : boxes) {
+    samples += static_cast<double>(op.pooled_h) *
+                   static_cast<double>(Sampling(op, at[1], at[3], op.pooled_h).per_bin) +
+               static_cast<double>(op.pooled_w) *
+                   static_cast<double>(Sampling(op, at[0], at[2], op.pooled_w).per_bin);
+  }
+  return samples;
+}
+
+RoiBins ComputeBins(const Pooling& op, std::span<const Box> boxes) {
   RoiBins bins;
   bins.images.reserve(boxes.size());
   bins.ranges.resize(boxes.size() * (op.pooled_h + op.pooled_w));
@@ -55,8 +139,18 @@ RoiBins ComputeBins(const RoiPool& op, std::span<const Box> boxes) {
     const std::span rows(next, op.pooled_h);
     const std::span columns(next + op.pooled_h, op.pooled_w);
     next += op.pooled_h + op.pooled_w;
-    Cut(op, at[1], at[3], op.height, rows);
-    Cut(op, at[0], at[2], op.width, columns);
+    if (op.rule == BinRule::kAlign) {
+      Sample(Sampling(op, at[1], at[3], op.pooled_h), op.height, rows, bins.taps);
+      Sample(Sampling(op, at[0], at[2], op.pooled_w), op.width, columns, bins.taps);
+    } else if (op.rule != BinRule::kResize) {
+      Cut(op, at[1], at[3], op.height, rows);
+      Cut(op, at[0], at[2], op.width, columns);
+    } else if (bins.images.empty()) {
+      Stretch(op.aligned, op.height, rows, bins.taps);
+      Stretch(op.aligned, op.width, columns, bins.taps);
+    } else {  // All images share the first one's taps.
+      std::copy_n(bins.ranges.begin(), op.pooled_h + op.pooled_w, rows.begin());
+    }
 
     const Sizes heights = Measure(rows);
     const Sizes widths = Measure(columns);

@@ -4,11 +4,12 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
-#include <variant>
+#include <utility>
 #include <vector>
 
 #include "engine/backends/thread_pool.h"
 #include "engine/resources.h"
+#include "engine/status.h"
 #include "kernels/cpu/kernels.h"
 
 namespace opserve {
@@ -31,36 +32,48 @@ class CpuBackend final : public Backend {
   bool Supports(const Job& /*job*/) const override { return true; }
 
   Seconds Estimate(const Job& job) const override {
-    const double work = job.stage.work();
+    const double work = job.work();
     return kTimePerWork * work / static_cast<double>(Shares(work, pool_.threads()));
   }
 
   absl::StatusOr<RunReport> Run(std::span<const Job> batch) override {
     const Clock::time_point start = Clock::now();
-    tasks_.clear();
-    double work = 0;
-    for (const Job& job : batch) {
-      if (job.stage.y_bytes() == 0) continue;
-      AddTasks(job);
-      work += job.stage.work();
+    RunReport report;
+    std::vector<Tensor> between;  // What stages pass on.
+    std::vector<const std::byte*> next_x(batch.size());
+    for (size_t index = 0; index < batch.front().stages.size(); ++index) {
+      tasks_.clear();
+      work_ = 0;
+      for (size_t i = 0; i < batch.size(); ++i) {
+        const kernels::Stage& stage = batch[i].stages[index];
+        kernels::Buffers buffers = batch[i].BuffersOf(index);
+        if (index > 0) buffers.x = next_x[i];
+        if (index + 1 < batch[i].stages.size()) {
+          ASSIGN_OR_RETURN(Tensor y, AllocateBytes(stage.y_bytes()));
+          next_x[i] = buffers.y = between.emplace_back(std::move(y)).bytes().data();
+        }
+        if (!stage.empty()) AddTasks(stage, buffers);
+      }
+      RunTasks();
+      ++report.launches;
     }
-
-    const size_t shares = std::min(Shares(work, pool_.threads() * kTasksPerThread), tasks_.size());
-    pool_.ForEach(shares, [&](size_t share) {
-      for (size_t i = share; i < tasks_.size(); i += shares) RunTask(tasks_[i]);
-    });
-    return RunReport{.compute = Clock::now() - start, .launches = 1};
+    report.compute = Clock::now() - start;
+    return report;
   }
 
   absl::StatusOr<Seconds> TimeKernels(const Job& job, int repeats) override {
     Seconds total{};
-    for (int i = 0; i < repeats; ++i) total += Run({&job, 1})->compute;
+    for (int i = 0; i < repeats; ++i) {
+      ASSIGN_OR_RETURN(const RunReport report, Run({&job, 1}));
+      total += report.compute;
+    }
     return total / repeats;
   }
 
  private:
   struct Task {
-    const Job* job;
+    const kernels::Stage* stage;
+    kernels::Buffers buffers;
     cpu::Units units;
   };
 
@@ -70,25 +83,29 @@ class CpuBackend final : public Backend {
     return static_cast<size_t>(std::clamp(work / kWorkPerTask, 1.0, static_cast<double>(limit)));
   }
 
-  void AddTasks(const Job& job) {
-    const int64_t units =
-        std::visit([](const auto& op) { return cpu::CountUnits(op); }, job.stage.operation);
-    const int64_t count = std::min(
-        units, static_cast<int64_t>(Shares(job.stage.work(), pool_.threads() * kTasksPerThread)));
+  void AddTasks(const kernels::Stage& stage, const kernels::Buffers& buffers) {
+    const int64_t units = cpu::CountUnits(stage);
+    const double work = stage.work();
+    const int64_t count =
+        std::min(units, static_cast<int64_t>(Shares(work, pool_.threads() * kTasksPerThread)));
     for (int64_t i = 0; i < count; ++i) {
-      tasks_.push_back({&job, {units * i / count, units * (i + 1) / count}});
+      tasks_.push_back({&stage, buffers, {units * i / count, units * (i + 1) / count}});
     }
+    work_ += work;
   }
 
-  static void RunTask(const Task& task) {
-    const Job& job = *task.job;
-    const cpu::Operands operands = {{job.stage.x, job.inputs[0].bytes().data()},
-                                    {job.stage.y, job.outputs[0].bytes().data()}};
-    std::visit([&](const auto& op) { cpu::Run(op, operands, task.units); }, job.stage.operation);
+  void RunTasks() {
+    const size_t shares = std::min(Shares(work_, pool_.threads() * kTasksPerThread), tasks_.size());
+    pool_.ForEach(shares, [&](size_t share) {
+      for (size_t i = share; i < tasks_.size(); i += shares) {
+        cpu::Run(*tasks_[i].stage, tasks_[i].buffers, tasks_[i].units);
+      }
+    });
   }
 
   ThreadPool pool_;
   std::vector<Task> tasks_;
+  double work_ = 0;  // Of those tasks.
 };
 
 }  // namespace

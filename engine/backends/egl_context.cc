@@ -45,7 +45,8 @@ std::vector<EGLDisplay> FindEglDisplays() {
   return displays;
 }
 
-absl::StatusOr<std::unique_ptr<EglContext>> EglContext::Create(EGLDisplay display) {
+absl::StatusOr<std::unique_ptr<EglContext>> EglContext::Create(EGLDisplay display,
+                                                               EGLContext share) {
   // A display is shared by all its contexts, so it is never terminated.
   if (eglInitialize(display, nullptr, nullptr) == EGL_FALSE) {
     return EglFailure(
@@ -58,9 +59,8 @@ absl::StatusOr<std::unique_ptr<EglContext>> EglContext::Create(EGLDisplay displa
   EGLint configs = 0;
   eglBindAPI(EGL_OPENGL_ES_API);
   eglChooseConfig(display, kConfig.data(), &config, 1, &configs);
-  EGLContext created = configs == 0
-                           ? EGL_NO_CONTEXT
-                           : eglCreateContext(display, config, EGL_NO_CONTEXT, kVersion.data());
+  EGLContext created =
+      configs == 0 ? EGL_NO_CONTEXT : eglCreateContext(display, config, share, kVersion.data());
   if (created == EGL_NO_CONTEXT) return EglFailure("the driver lacks OpenGL ES 3.0; update it");
 
   std::unique_ptr<EglContext> context(new EglContext(display, created));

@@ -22,7 +22,13 @@ std::vector<EGLDisplay> FindEglDisplays();
 class EglContext {
  public:
   // Leaves the new context current.
-  static absl::StatusOr<std::unique_ptr<EglContext>> Create(EGLDisplay display);
+  static absl::StatusOr<std::unique_ptr<EglContext>> Create(EGLDisplay display,
+                                                            EGLContext share = EGL_NO_CONTEXT);
+
+  // The same, for another thread that shares this context's objects.
+  absl::StatusOr<std::unique_ptr<EglContext>> CreateSibling() const {
+    return Create(display_, context_);
+  }
 
   EglContext(const EglContext&) = delete;
   EglContext& operator=(const EglContext&) = delete;

@@ -20,8 +20,7 @@ std::string LogOf(GLuint object, decltype(glGetShaderInfoLog)* get_log) {
 
 absl::StatusOr<std::unique_ptr<Gpu::Executable>> GlProgram::Link(
     const EglContext& context, std::initializer_list<Shader> shaders) {
-  RETURN_IF_ERROR(context.MakeCurrent());
-  auto program = std::make_unique<GlProgram>(context);
+  const GLuint program = glCreateProgram();
   std::string log;
   for (const auto& [stage, source] : shaders) {
     const GLuint shader = glCreateShader(stage);
@@ -29,16 +28,17 @@ absl::StatusOr<std::unique_ptr<Gpu::Executable>> GlProgram::Link(
     glShaderSource(shader, 1, &text, nullptr);
     glCompileShader(shader);
     log += LogOf(shader, glGetShaderInfoLog);
-    glAttachShader(program->id(), shader);
+    glAttachShader(program, shader);
     glDeleteShader(shader);  // It lives on with the program.
   }
-  glLinkProgram(program->id());
+  glLinkProgram(program);
   GLint linked = GL_FALSE;
-  glGetProgramiv(program->id(), GL_LINK_STATUS, &linked);
-  RETURN_IF_ERROR(TakeGlError());
-  if (linked == GL_FALSE)
-    return absl::InternalError(log + LogOf(program->id(), glGetProgramInfoLog));
-  return program;
+  glGetProgramiv(program, GL_LINK_STATUS, &linked);
+  absl::Status status = TakeGlError();
+  if (status.ok() && linked == GL_TRUE) return std::make_unique<GlProgram>(context, program);
+  if (status.ok()) status = absl::InternalError(log + LogOf(program, glGetProgramInfoLog));
+  glDeleteProgram(program);
+  return status;
 }
 
 GlProgram::~GlProgram() {

@@ -26,11 +26,12 @@ class GlProgram final : public Gpu::Executable {
     std::string source;
   };
 
+  // The current context is `context`, which will use and free the program, or a sibling of it.
   // A failure's message is the compiler's log.
   static absl::StatusOr<std::unique_ptr<Gpu::Executable>> Link(
       const EglContext& context, std::initializer_list<Shader> shaders);
 
-  explicit GlProgram(const EglContext& context) : context_(context), id_(glCreateProgram()) {}
+  GlProgram(const EglContext& context, GLuint id) : context_(context), id_(id) {}
   ~GlProgram() override;
 
   GLuint id() const { return id_; }

@@ -14,9 +14,11 @@ namespace {
 enum Binding : uint8_t {
   kRecords,
   kInputWords,
-  kInputVectors,
+  kXWords,
+  kXVectors,
+  kYWords,
+  kYVectors,
   kOutputWords,
-  kOutputVectors,
   kScratch,
   kBindings
 };
@@ -70,8 +72,7 @@ class ComputeGpu final : public GlesGpu {
 
   absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program,
                                                     int group_size) override {
-    return GlProgram::Link(
-        context(),
+    return Link(
         {{GL_COMPUTE_SHADER, program.Source(kernels::gpu::Language::kGlslCompute, group_size)}});
   }
 
@@ -91,8 +92,16 @@ class ComputeGpu final : public GlesGpu {
 
   void Launch(GLuint /*program*/, const Round::Launch& launch, const ArenaSizes& sizes) override {
     input_.Bind(kRecords, launch.record_offset, launch.records.size());
-    for (const Binding view : {kInputWords, kInputVectors}) input_.Bind(view, 0, sizes.input);
-    for (const Binding view : {kOutputWords, kOutputVectors}) output_.Bind(view, 0, sizes.output);
+    input_.Bind(kInputWords, 0, sizes.input);
+    for (const Binding view : {kXWords, kXVectors}) {
+      launch.x_in_scratch ? scratch_.Bind(view, 0, sizes.scratch)
+                          : input_.Bind(view, 0, sizes.input);
+    }
+    for (const Binding view : {kYWords, kYVectors}) {
+      launch.y_in_scratch ? scratch_.Bind(view, 0, sizes.scratch)
+                          : output_.Bind(view, 0, sizes.output);
+    }
+    output_.Bind(kOutputWords, 0, sizes.output);
     scratch_.Bind(kScratch, 0, sizes.scratch);
     glUniform1i(kRecordCount, launch.record_count);
     for (int64_t first = 0; first < launch.groups; first += max_groups_) {

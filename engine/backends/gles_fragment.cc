@@ -77,8 +77,7 @@ class FragmentGpu final : public GlesGpu {
 
   absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program,
                                                     int group_size) override {
-    return GlProgram::Link(
-        context(),
+    return Link(
         {{GL_VERTEX_SHADER, std::string(kernels::gpu::Embedded("vertex.glsl"))},
          {GL_FRAGMENT_SHADER, program.Source(kernels::gpu::Language::kGlslFragment, group_size)}});
   }

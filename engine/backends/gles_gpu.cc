@@ -9,6 +9,19 @@ namespace opserve {
 GlesGpu::GlesGpu(std::unique_ptr<EglContext> context, Limits limits)
     : context_(std::move(context)), limits_(limits) {}
 
+absl::StatusOr<std::unique_ptr<Gpu::Executable>> GlesGpu::Link(
+    std::initializer_list<GlProgram::Shader> shaders) {
+  std::unique_ptr<EglContext> borrowed;
+  if (std::this_thread::get_id() == owner_) {
+    RETURN_IF_ERROR(context_->MakeCurrent());
+  } else {
+    ASSIGN_OR_RETURN(borrowed, context_->CreateSibling());
+  }
+  auto program = GlProgram::Link(*context_, shaders);
+  glFinish();  // Only then may another context use it.
+  return program;
+}
+
 absl::StatusOr<RunReport> GlesGpu::Execute(const Round& round,
                                            std::span<const Dispatch> dispatches) {
   RETURN_IF_ERROR(context_->MakeCurrent());

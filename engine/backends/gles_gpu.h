@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <thread>
 
 #include "engine/backends/egl_context.h"
 #include "engine/backends/gl_objects.h"
@@ -20,7 +21,9 @@ class GlesGpu : public Gpu {
   // `context` is current.
   GlesGpu(std::unique_ptr<EglContext> context, Limits limits);
 
-  const EglContext& context() const { return *context_; }
+  // On another thread than the owner's, it builds in a context of its own that shares objects.
+  absl::StatusOr<std::unique_ptr<Executable>> Link(
+      std::initializer_list<GlProgram::Shader> shaders);
 
   // Makes room on the device. Returns how many bytes the two transfers will move.
   virtual absl::StatusOr<ArenaSizes> Reserve(const ArenaSizes& sizes) = 0;
@@ -30,6 +33,7 @@ class GlesGpu : public Gpu {
 
  private:
   std::unique_ptr<EglContext> context_;
+  std::thread::id owner_ = std::this_thread::get_id();
   Limits limits_;
   GlStaging upload_{GL_MAP_WRITE_BIT};
   GlStaging download_{GL_MAP_READ_BIT};

@@ -1,14 +1,15 @@
 #include "engine/backends/gpu.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
+#include <deque>
 #include <utility>
 #include <variant>
 #include <vector>
 
+#include "engine/backends/program_cache.h"
 #include "engine/status.h"
 #include "kernels/arithmetic.h"
 
@@ -23,9 +24,6 @@ constexpr size_t kRoundBytes = size_t{64} << 20;
 // Kernels index with 32-bit integers.
 constexpr size_t kMaxArenaBytes = size_t{1} << 30;
 
-// Callers choose the chains, so the programs must not pile up.
-constexpr size_t kMaxPrograms = 512;
-
 constexpr size_t kMaxUploads = 16;
 constexpr int kLargestGroup = 256;
 constexpr int kSmallestGroup = 64;
@@ -33,6 +31,108 @@ constexpr int kSmallestGroup = 64;
 void Accumulate(std::optional<Seconds>& total, const std::optional<Seconds>& part) {
   if (part) total = total.value_or(Seconds{}) + *part;
 }
+
+// Sends one batch through the device, in as few rounds as it fits.
+class Trip {
+ public:
+  Trip(Gpu& gpu, ProgramCache& programs, const PieceLimits& limits, int repeats)
+      : gpu_(gpu),
+        programs_(programs),
+        limits_(limits),
+        repeats_(repeats),
+        round_(limits.group_size) {}
+
+  // OUT_OF_RANGE asks for smaller groups.
+  absl::StatusOr<RunReport> Run(std::span<const Job> batch) && {
+    for (const Job& job : batch) {
+      const std::vector<Round::Link> chain = LinkOnDevice(job);
+      RETURN_IF_ERROR(chain.empty() ? AddStageByStage(job) : Add(chain));
+    }
+    RETURN_IF_ERROR(Flush());
+    return report_;
+  }
+
+ private:
+  // All of a job's stages, if there are several and they fit the device together.
+  std::vector<Round::Link> LinkOnDevice(const Job& job) {
+    if (job.stages.size() == 1) return {};
+    std::vector<Round::Link> chain;
+    for (const kernels::Stage& stage : job.stages) {
+      auto cut = Cut(stage, {limits_.max_bytes, limits_.max_bytes, limits_.group_size});
+      if (!cut || cut->size() != 1) return {};
+      chain.push_back(
+          {&pieces_.emplace_back(std::move(cut->front())), job.BuffersOf(chain.size())});
+    }
+    Round alone(limits_.group_size);
+    alone.Add(chain, limits_.max_bytes);
+    return alone.sizes().largest() <= limits_.max_bytes ? chain : std::vector<Round::Link>{};
+  }
+
+  // What one stage passes to the next goes through the host.
+  absl::Status AddStageByStage(const Job& job) {
+    std::array<std::optional<Tensor>, 2> between;
+    for (size_t index = 0; index < job.stages.size(); ++index) {
+      kernels::Buffers buffers = job.BuffersOf(index);
+      if (index > 0) buffers.x = between[(index - 1) % 2]->bytes().data();
+      if (index + 1 < job.stages.size()) {
+        ASSIGN_OR_RETURN(between[index % 2], AllocateBytes(job.stages[index].y_bytes()));
+        buffers.y = between[index % 2]->bytes().data();
+      }
+      std::optional<std::vector<Piece>> cut = Cut(job.stages[index], limits_);
+      if (!cut) return absl::UnimplementedError("the request is too large for the device");
+      for (Piece& piece : *cut) {
+        RETURN_IF_ERROR(
+            Add(std::array{Round::Link{&pieces_.emplace_back(std::move(piece)), buffers}}));
+      }
+      if (job.stages.size() > 1) RETURN_IF_ERROR(Flush());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Add(std::span<const Round::Link> chain) {
+    while (!round_.Add(chain, limits_.preferred_bytes)) RETURN_IF_ERROR(Flush());
+    return absl::OkStatus();
+  }
+
+  absl::Status Flush() {
+    if (round_.empty()) return absl::OkStatus();
+    Round round = std::exchange(round_, Round(limits_.group_size));
+    round.Seal();
+    std::vector<Gpu::Dispatch> dispatches;
+    for (int i = 0; i < repeats_; ++i) {
+      for (const Round::Launch& launch : round.launches()) {
+        const absl::StatusOr<Gpu::Executable*> built =
+            programs_.Get(launch.program, limits_.group_size);
+        if (absl::IsOutOfRange(built.status()) && limits_.group_size > kSmallestGroup)
+          return built.status();
+        if (!built.ok()) return Fault(launch, "did not build", built.status());
+        dispatches.push_back({*built, &launch});
+      }
+    }
+
+    const absl::StatusOr<RunReport> report = gpu_.Execute(round, dispatches);
+    if (!report.ok()) return Fault(round.launches().back(), "failed", report.status());
+    Accumulate(report_.upload, report->upload);
+    Accumulate(report_.download, report->download);
+    report_.compute += report->compute;
+    report_.launches += report->launches;
+    return absl::OkStatus();
+  }
+
+  static absl::Status Fault(const Round::Launch& launch, std::string_view what,
+                            const absl::Status& cause) {
+    return Error(absl::StatusCode::kUnavailable, "kernel {} {}: {}", launch.program.Name(), what,
+                 std::string(cause.message()));
+  }
+
+  Gpu& gpu_;
+  ProgramCache& programs_;
+  PieceLimits limits_;
+  int repeats_;
+  std::deque<Piece> pieces_;
+  Round round_;
+  RunReport report_;
+};
 
 class GpuBackend final : public Backend {
  public:
@@ -42,43 +142,61 @@ class GpuBackend final : public Backend {
             std::bit_floor<unsigned>(std::min(gpu_->limits().max_group_size, kLargestGroup)))) {}
 
   bool Supports(const Job& job) const override {
-    const kernels::Operation& operation = job.stage.operation;
+    const kernels::Operation& operation = job.stages.front().operation;
     const bool activation = std::holds_alternative<kernels::Elementwise>(operation) ||
                             std::holds_alternative<kernels::Lookup>(operation);
     if (!activation && gpu_->limits().activations_only) return false;
-    const std::optional<std::vector<Piece>> pieces = Cut(job.stage, Limits());
-    if (!pieces) return false;
 
     // Boxes that hop between images too large to go together would need an upload each.
     size_t uploaded = 0;
-    for (const Piece& piece : *pieces) uploaded += piece.x.bytes();
+    for (const kernels::Stage& stage : job.stages) {
+      const std::optional<std::vector<Piece>> pieces = Cut(stage, Limits());
+      if (!pieces) return false;
+      for (const Piece& piece : *pieces) uploaded += piece.x.bytes();
+    }
     return uploaded <= kMaxUploads * job.bytes();
   }
 
-  // Copies to and from pinned memory are most of the cost. A bin's cells are read one by one.
+  bool IsReadyFor(const Job& job) const override {
+    return std::ranges::all_of(ProgramsFor(job), [this](const Program& program) {
+      return programs_.Find(program, group_size_) != nullptr;
+    });
+  }
+
+  void GetReadyFor(const Job& job) override {
+    for (const Program& program : ProgramsFor(job))
+      programs_.Get(program, group_size_).IgnoreError();
+  }
+
+  // Copies to and from pinned memory are most of the cost. A bin's cells are read one by one, and
+  // boxes are suppressed block by block.
   Seconds Estimate(const Job& job) const override {
     const Seconds time_per_work{gpu_->limits().hardware ? 0.002e-9 : 5e-9};
     Seconds time = Seconds{30e-6} + Seconds{0.12e-9} * static_cast<double>(job.bytes()) +
-                   time_per_work * job.stage.work();
-    if (const auto* op = std::get_if<kernels::RoiPool>(&job.stage.operation); op && op->bins) {
-      time += Seconds{200e-9} * static_cast<double>(op->bins->largest_bin);
+                   time_per_work * job.work();
+    for (const kernels::Stage& stage : job.stages) {
+      if (const auto* op = std::get_if<kernels::Pooling>(&stage.operation); op && op->bins) {
+        time += Seconds{200e-9} * static_cast<double>(op->bins->largest_bin);
+      } else if (const auto* suppression = std::get_if<kernels::Suppression>(&stage.operation)) {
+        time += Seconds{50e-9} * static_cast<double>(suppression->anchors + 2000);
+      }
     }
     return time;
   }
 
   absl::StatusOr<RunReport> Run(std::span<const Job> batch) override {
     while (true) {
-      absl::StatusOr<RunReport> report = RunRounds(batch, Limits(), 1);
+      absl::StatusOr<RunReport> report = Trip(*gpu_, programs_, Limits(), 1).Run(batch);
+      programs_.EmptyIfFull();
       if (!absl::IsOutOfRange(report.status())) return report;
       group_size_ = group_size_ / 2;
-      programs_.clear();
     }
   }
 
   absl::StatusOr<Seconds> TimeKernels(const Job& job, int repeats) override {
     PieceLimits whole = Limits();
     whole.preferred_bytes = whole.max_bytes;
-    ASSIGN_OR_RETURN(const RunReport report, RunRounds({&job, 1}, whole, repeats));
+    ASSIGN_OR_RETURN(const RunReport report, Trip(*gpu_, programs_, whole, repeats).Run({&job, 1}));
     return report.compute / repeats;
   }
 
@@ -89,67 +207,21 @@ class GpuBackend final : public Backend {
     return {std::min(kRoundBytes, max_bytes), max_bytes, group_size_};
   }
 
-  // OUT_OF_RANGE asks for smaller groups.
-  absl::StatusOr<RunReport> RunRounds(std::span<const Job> batch, const PieceLimits& limits,
-                                      int repeats) {
-    std::vector<std::vector<Piece>> pieces;
-    RunReport report;
-    Round round(limits.group_size);
-    for (const Job& job : batch) {
-      std::optional<std::vector<Piece>> cut = Cut(job.stage, limits);
-      if (!cut) return absl::UnimplementedError("the request is too large for the device");
-      for (const Piece& piece : pieces.emplace_back(*std::move(cut))) {
-        while (!round.Add(job, piece, limits.preferred_bytes)) {
-          RETURN_IF_ERROR(Execute(std::exchange(round, Round(limits.group_size)), repeats, report));
-        }
+  std::vector<Program> ProgramsFor(const Job& job) const {
+    std::vector<Program> programs;
+    for (const kernels::Stage& stage : job.stages) {
+      if (stage.empty()) continue;
+      for (auto& pass : kernels::gpu::MakeRecipe(stage, group_size_).passes) {
+        if (programs.empty() || programs.back() != pass.program)
+          programs.push_back(std::move(pass.program));
       }
     }
-    if (!round.empty()) {
-      RETURN_IF_ERROR(Execute(std::move(round), repeats, report));
-    }
-    return report;
-  }
-
-  absl::Status Execute(Round round, int repeats, RunReport& total) {
-    round.Seal();
-    if (programs_.size() >= kMaxPrograms) programs_.clear();
-    std::vector<Gpu::Dispatch> dispatches;
-    for (int i = 0; i < repeats; ++i) {
-      for (const Round::Launch& launch : round.launches()) {
-        ASSIGN_OR_RETURN(Gpu::Executable* const executable, Built(launch.program));
-        dispatches.push_back({executable, &launch});
-      }
-    }
-
-    const absl::StatusOr<RunReport> report = gpu_->Execute(round, dispatches);
-    if (!report.ok()) {
-      return Error(absl::StatusCode::kUnavailable, "kernel {} failed: {}",
-                   round.launches().back().program.Name(), std::string(report.status().message()));
-    }
-    Accumulate(total.upload, report->upload);
-    Accumulate(total.download, report->download);
-    total.compute += report->compute;
-    total.launches += report->launches;
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<Gpu::Executable*> Built(const Program& program) {
-    std::unique_ptr<Gpu::Executable>& executable = programs_[program];
-    if (executable == nullptr) {
-      auto built = gpu_->Build(program, group_size_);
-      if (absl::IsOutOfRange(built.status()) && group_size_ > kSmallestGroup) return built.status();
-      if (!built.ok()) {
-        return Error(absl::StatusCode::kUnavailable, "kernel {} did not build: {}", program.Name(),
-                     std::string(built.status().message()));
-      }
-      executable = *std::move(built);
-    }
-    return executable.get();
+    return programs;
   }
 
   std::unique_ptr<Gpu> gpu_;
   std::atomic<int> group_size_;
-  absl::flat_hash_map<Program, std::unique_ptr<Gpu::Executable>> programs_;
+  ProgramCache programs_{*gpu_};
 };
 
 }  // namespace

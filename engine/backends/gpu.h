@@ -12,7 +12,8 @@
 
 namespace opserve {
 
-// What a GPU API must do for MakeGpuBackend. One thread uses it, apart from the const methods.
+// What a GPU API must do for MakeGpuBackend. One thread uses it, but any may call the const
+// methods, and one at a time may call Build.
 class Gpu {
  public:
   struct Limits {

@@ -141,10 +141,12 @@ class OpenClGpu final : public Gpu {
     const Round::Launch& launch = *dispatch.launch;
     cl::Kernel& kernel = executable.kernel;
     kernel.setArg(0, input_.device);
-    kernel.setArg(1, output_.device);
-    kernel.setArg(2, scratch_.device);
-    kernel.setArg(3, static_cast<cl_int>(launch.record_offset / sizeof(cl_uint)));
-    kernel.setArg(4, cl_int{launch.record_count});
+    kernel.setArg(1, (launch.x_in_scratch ? scratch_ : input_).device);
+    kernel.setArg(2, (launch.y_in_scratch ? scratch_ : output_).device);
+    kernel.setArg(3, output_.device);
+    kernel.setArg(4, scratch_.device);
+    kernel.setArg(5, static_cast<cl_int>(launch.record_offset / sizeof(cl_uint)));
+    kernel.setArg(6, cl_int{launch.record_count});
     cl::Event event;
     queue_.enqueueNDRangeKernel(kernel, cl::NullRange, {launch.groups * executable.group_size},
                                 {executable.group_size}, nullptr, timed ? &event : nullptr);

@@ -1,7 +1,10 @@
 #include "engine/backends/pieces.h"
 
+#include <absl/functional/function_ref.h>
+
 #include <algorithm>
 #include <cstring>
+#include <limits>
 #include <span>
 #include <variant>
 
@@ -19,8 +22,9 @@ struct Range {
 
 // A box within the stage's two ways of being cut. What they are depends on the operation:
 //   activations   nothing, elements
-//   softmax       outer slices, inner columns
-//   roi_pool      boxes, channels
+//   lines         outer slices, inner columns
+//   pooling       boxes, channels
+//   the others    images, nothing
 struct Part {
   Range major;
   Range minor;
@@ -46,41 +50,80 @@ concept OnLines = requires(Op op) {
 
 Part WholeOf(const OnElements auto& op) { return {{0, 1}, {0, op.count}}; }
 Part WholeOf(const OnLines auto& op) { return {{0, op.lines.outer}, {0, op.lines.inner}}; }
-Part WholeOf(const kernels::RoiPool& op) { return {{0, op.boxes}, {0, op.channels}}; }
+Part WholeOf(const kernels::Pooling& op) { return {{0, op.boxes}, {0, op.channels}}; }
+Part WholeOf(const kernels::ResizeArgmax& op) { return {{0, op.resize.boxes}, {0, 1}}; }
+Part WholeOf(const kernels::Suppression& op) { return {{0, op.images}, {0, 1}}; }
+
+// Where a part is in x and in the outputs, for elements of a given type.
+using Locator = absl::FunctionRef<Region(DataType)>;
+
+Piece MakePiece(const Stage& whole, kernels::Operation part, Locator in_x, Locator in_outputs) {
+  Piece piece = {{std::move(part), whole.x, whole.y, whole.before, whole.after, whole.indices},
+                 in_x(whole.x.type)};
+  if (piece.stage.y_bytes() > 0) piece.y = in_outputs(whole.y.type);
+  if (whole.indices) piece.indices = in_outputs(*whole.indices);
+  return piece;
+}
+
+// Items that have `each` elements.
+auto Items(Range items, int64_t each) {
+  return [=](DataType type) { return Slice(items.begin, items.size, 1, {0, 1}, each, type); };
+}
 
 Piece PieceOf(const Stage& stage, OnElements auto op, const Part& part) {
-  const auto slice = [&, count = op.count](DataType type) {
-    return Slice(0, 1, count, part.minor, 1, type);
-  };
   op.count = part.minor.size;
-  return {{std::move(op), stage.x, stage.y}, slice(stage.x.type), slice(stage.y.type)};
+  return MakePiece(stage, std::move(op), Items(part.minor, 1), Items(part.minor, 1));
 }
 
 Piece PieceOf(const Stage& stage, OnLines auto op, const Part& part) {
-  const auto slice = [&, lines = op.lines](DataType type) {
-    return Slice(part.major.begin * lines.length, part.major.size * lines.length, lines.inner,
-                 part.minor, 1, type);
+  const auto lines_of = [&part, inner = op.lines.inner](int64_t length) {
+    return [=](DataType type) {
+      return Slice(part.major.begin * length, part.major.size * length, inner, part.minor, 1, type);
+    };
   };
-  op.lines = {part.major.size, op.lines.length, part.minor.size};
-  return {{std::move(op), stage.x, stage.y}, slice(stage.x.type), slice(stage.y.type)};
+  const int64_t length = op.lines.length;
+  int64_t results = length;
+  if constexpr (requires { op.k; }) results = op.k;
+  op.lines = {part.major.size, length, part.minor.size};
+  return MakePiece(stage, std::move(op), lines_of(length), lines_of(results));
 }
 
-Piece PieceOf(const Stage& stage, kernels::RoiPool op, const Part& part) {
-  const auto slice = [&, channels = op.channels, last = op.channels_last](
-                         Range items, int64_t cells, DataType type) {
-    return last ? Slice(items.begin * cells, items.size * cells, channels, part.minor, 1, type)
-                : Slice(items.begin, items.size, channels, part.minor, cells, type);
-  };
-  op.first_box = part.major.begin;
-  op.boxes = part.major.size;
+// Narrows `op` to some boxes, and the images that they are on.
+void KeepBoxes(kernels::Pooling& op, Range boxes) {
   const auto [first, last] =
-      std::ranges::minmax(std::span(op.bins->images).subspan(op.first_box, op.boxes));
+      std::ranges::minmax(std::span(op.bins->images).subspan(boxes.begin, boxes.size));
   op.first_image = first;
   op.images = last - first + 1;
-  const Region x = slice({first, op.images}, op.cells(), stage.x.type);
-  const Region y = slice(part.major, op.bins_per_box(), stage.y.type);
+  op.first_box = boxes.begin;
+  op.boxes = boxes.size;
+}
+
+Piece PieceOf(const Stage& stage, kernels::Pooling op, const Part& part) {
+  const auto maps_of = [&part, channels = op.channels, last = op.channels_last](Range maps,
+                                                                                int64_t cells) {
+    return [=](DataType type) {
+      return last ? Slice(maps.begin * cells, maps.size * cells, channels, part.minor, 1, type)
+                  : Slice(maps.begin, maps.size, channels, part.minor, cells, type);
+    };
+  };
+  KeepBoxes(op, part.major);
   op.channels = part.minor.size;
-  return {{std::move(op), stage.x, stage.y}, x, y};
+  return MakePiece(stage, op, maps_of({op.first_image, op.images}, op.cells()),
+                   maps_of(part.major, op.bins_per_box()));
+}
+
+Piece PieceOf(const Stage& stage, kernels::ResizeArgmax op, const Part& part) {
+  KeepBoxes(op.resize, part.major);
+  return MakePiece(stage, op, Items(part.major, op.resize.channels * op.resize.cells()),
+                   Items(part.major, op.resize.bins_per_box()));
+}
+
+Piece PieceOf(const Stage& stage, kernels::Suppression op, const Part& part) {
+  op.first_image = part.major.begin;
+  op.images = part.major.size;
+  const int64_t row_length = op.candidates ? 1 : kernels::Suppression::kRowLength;
+  return MakePiece(stage, op, Items(part.major, op.anchors * op.fields()),
+                   Items(part.major, op.capacity * row_length));
 }
 
 class Cutter {
@@ -128,8 +171,9 @@ class Cutter {
   // The most that the piece takes of any arena.
   size_t ArenaBytes(const Piece& piece) const {
     const auto recipe = kernels::gpu::MakeRecipe(piece.stage, limits_.group_size);
-    return std::max(
-        {piece.x.bytes() + recipe.table_bytes(), piece.y.bytes(), recipe.scratch_bytes});
+    if (recipe.passes.empty()) return std::numeric_limits<size_t>::max();
+    return std::max({piece.x.bytes() + recipe.table_bytes(),
+                     piece.y.bytes() + piece.indices.bytes(), recipe.scratch_bytes});
   }
 
   const Stage& stage_;
@@ -145,14 +189,14 @@ void Region::Gather(const std::byte* tensor, std::byte* dense) const {
 }
 
 void Region::Scatter(const std::byte* dense, std::byte* tensor) const {
-  for (size_t run = 0; run < count; ++run) {
+  for (size_t run = 0; run < count && length > 0; ++run) {
     std::memcpy(tensor + offset + run * pitch, dense + run * length, length);
   }
 }
 
 std::optional<std::vector<Piece>> Cut(const Stage& stage, const PieceLimits& limits) {
   std::vector<Piece> pieces;
-  if (stage.y_bytes() == 0) return pieces;
+  if (stage.empty()) return pieces;
   const Part whole = std::visit([](const auto& op) { return WholeOf(op); }, stage.operation);
   if (!Cutter(stage, limits).Add(whole, pieces)) return std::nullopt;
   return pieces;

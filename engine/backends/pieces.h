@@ -26,6 +26,7 @@ struct Piece {
   kernels::Stage stage;
   Region x;
   Region y;
+  Region indices;
 };
 
 struct PieceLimits {
@@ -34,8 +35,8 @@ struct PieceLimits {
   int group_size;
 };
 
-// No pieces if y is empty. Nothing if the stage cannot be cut small enough, which happens when one
-// line of a softmax, or one channel of one image, is past the limit. The cuts depend on the stage
+// No pieces if the stage is empty. Nothing if the stage cannot be cut small enough, which happens
+// when one line, or one channel of one image, is past the limit. The cuts depend on the stage
 // alone, so its results are the same in any batch.
 std::optional<std::vector<Piece>> Cut(const kernels::Stage& stage, const PieceLimits& limits);
 

@@ -16,60 +16,80 @@ constexpr size_t kTensorAlignment = 128;
 // OpenGL ES may ask this much of a buffer binding.
 constexpr size_t kRecordAlignment = 256;
 
-size_t Padded(size_t bytes) { return RoundUp(bytes, kTensorAlignment); }
-
-gpu::Header HeaderFor(const Piece& piece, const ArenaSizes& at) {
-  const kernels::Encoding& x = piece.stage.x;
-  const kernels::Encoding& y = piece.stage.y;
-  return {.x = static_cast<int>(at.input / SizeOf(x.type)),
-          .y = static_cast<int>(at.output / SizeOf(y.type)),
-          .table = static_cast<int>((at.input + Padded(piece.x.bytes())) / sizeof(uint32_t)),
-          .scratch = static_cast<int>(at.scratch / gpu::kSlotBytes),
-          .x_scale = x.scale,
-          .x_zero_point = static_cast<float>(x.zero_point),
-          .y_scale = y.scale,
-          .y_inverse_scale = 1 / y.scale,
-          .y_zero_point = static_cast<float>(y.zero_point)};
+// Takes room at the end of an arena, and returns where it starts.
+size_t Take(size_t& arena, size_t bytes) {
+  return std::exchange(arena, arena + RoundUp(bytes, kTensorAlignment));
 }
+
+int InUnits(size_t bytes, size_t unit) { return static_cast<int>(bytes / unit); }
 
 }  // namespace
 
-bool Round::Add(const Job& job, const Piece& piece, size_t max_bytes) {
-  gpu::Recipe recipe = gpu::MakeRecipe(piece.stage, group_size_);
-  const ArenaSizes after = {sizes_.input + Padded(piece.x.bytes()) + Padded(recipe.table_bytes()),
-                            sizes_.output + Padded(piece.y.bytes()),
-                            sizes_.scratch + Padded(recipe.scratch_bytes)};
-  if (!empty() &&
-      std::max({after.input + record_bytes_, after.output, after.scratch}) > max_bytes) {
+bool Round::Add(std::span<const Link> chain, size_t max_bytes) {
+  const size_t first = placed_.size();
+  ArenaSizes sizes = sizes_;
+  for (const Link& link : chain) {
+    const Piece& piece = *link.piece;
+    Placed placed = {link, gpu::MakeRecipe(piece.stage, group_size_), &link != &chain.front(),
+                     &link != &chain.back()};
+    placed.x = placed.x_in_scratch ? placed_.back().y + piece.x.offset
+                                   : Take(sizes.input, piece.x.bytes());
+    placed.tables = Take(sizes.input, placed.recipe.table_bytes());
+    placed.y = Take(placed.y_in_scratch ? sizes.scratch : sizes.output, piece.y.bytes());
+    placed.indices = Take(sizes.output, piece.indices.bytes());
+    placed.scratch = Take(sizes.scratch, placed.recipe.scratch_bytes);
+    placed_.push_back(std::move(placed));
+  }
+  if (first > 0 && std::max(sizes.largest(), sizes.input + record_bytes_) > max_bytes) {
+    placed_.erase(placed_.begin() + static_cast<ptrdiff_t>(first), placed_.end());
     return false;
   }
+  sizes_ = sizes;
+  for (size_t stage = 0; stage < chain.size(); ++stage) AddLaunches(stage, placed_[first + stage]);
+  return true;
+}
 
-  gpu::Header header = HeaderFor(piece, sizes_);
-  for (size_t order = 0; order < recipe.passes.size(); ++order) {
-    gpu::Recipe::Pass& pass = recipe.passes[order];
+void Round::AddLaunches(size_t stage_index, const Placed& placed) {
+  const kernels::Stage& stage = placed.link.piece->stage;
+  const gpu::Recipe& recipe = placed.recipe;
+  gpu::Header header = {
+      .x = InUnits(placed.x, SizeOf(stage.x.type)),
+      .y = InUnits(placed.y, SizeOf(stage.y.type)),
+      .indices = InUnits(placed.indices, SizeOf(stage.indices.value_or(DataType::kUint8))),
+      .before = InUnits(placed.tables + recipe.before_offset, sizeof(uint32_t)),
+      .after = InUnits(placed.tables + recipe.after_offset, sizeof(uint32_t)),
+      .table = InUnits(placed.tables, sizeof(uint32_t)),
+      .scratch = InUnits(placed.scratch, gpu::kSlotBytes),
+      .x_scale = stage.x.scale,
+      .x_zero_point = static_cast<float>(stage.x.zero_point),
+      .y_scale = stage.y.scale,
+      .y_inverse_scale = 1 / stage.y.scale,
+      .y_zero_point = static_cast<float>(stage.y.zero_point)};
+
+  for (size_t pass_index = 0; pass_index < recipe.passes.size(); ++pass_index) {
+    const gpu::Recipe::Pass& pass = recipe.passes[pass_index];
     if (pass.groups == 0) continue;
-    Launch& launch = LaunchFor(order, pass.program);
-    header.first_group = static_cast<int>(launch.groups);
-    launch.groups += pass.groups;
-    ++launch.record_count;
+    const std::pair order = {stage_index, pass_index};
+    const auto [begin, end] = std::ranges::equal_range(launches_, order, {}, &Launch::order);
+    auto launch = std::find_if(begin, end, [&](const Launch& other) {
+      return other.program == pass.program && other.y_in_scratch == placed.y_in_scratch;
+    });
+    if (launch == end)
+      launch =
+          launches_.insert(end, {order, pass.program, placed.x_in_scratch, placed.y_in_scratch});
+
+    header.first_group = static_cast<int>(launch->groups);
+    launch->groups += pass.groups;
+    ++launch->record_count;
     std::visit(
-        [&](auto& record) {
+        [&](auto record) {
           record.header = header;
           const auto bytes = std::as_bytes(std::span(&record, 1));
-          launch.records.insert(launch.records.end(), bytes.begin(), bytes.end());
+          launch->records.insert(launch->records.end(), bytes.begin(), bytes.end());
           record_bytes_ += bytes.size();
         },
         pass.record);
   }
-  placed_.push_back({&job, &piece, std::move(recipe.tables), sizes_});
-  sizes_ = after;
-  return true;
-}
-
-Round::Launch& Round::LaunchFor(size_t order, const gpu::Program& program) {
-  const auto [begin, end] = std::ranges::equal_range(launches_, order, {}, &Launch::order);
-  const auto found = std::ranges::find(begin, end, program, &Launch::program);
-  return found != end ? *found : *launches_.insert(end, {order, program});
 }
 
 void Round::Seal() {
@@ -80,18 +100,22 @@ void Round::Seal() {
 }
 
 void Round::WriteInput(std::byte* arena) const {
-  for (const auto& [job, piece, tables, at] : placed_) {
-    piece->x.Gather(job->inputs[0].bytes().data(), arena + at.input);
-    std::byte* next = arena + at.input + Padded(piece->x.bytes());
-    for (const std::span<const std::byte> table : tables) next = std::ranges::copy(table, next).out;
+  for (const Placed& placed : placed_) {
+    if (!placed.x_in_scratch) placed.link.piece->x.Gather(placed.link.buffers.x, arena + placed.x);
+    std::byte* next = arena + placed.tables;
+    for (const std::span<const std::byte> table : placed.recipe.tables)
+      next = std::ranges::copy(table, next).out;
   }
-  for (const Launch& launch : launches_)
+  for (const Launch& launch : launches_) {
     std::ranges::copy(launch.records, arena + launch.record_offset);
+  }
 }
 
 void Round::ReadOutput(const std::byte* arena) const {
   for (const Placed& placed : placed_) {
-    placed.piece->y.Scatter(arena + placed.at.output, placed.job->outputs[0].bytes().data());
+    const auto& [piece, buffers] = placed.link;
+    if (!placed.y_in_scratch) piece->y.Scatter(arena + placed.y, buffers.y);
+    piece->indices.Scatter(arena + placed.indices, buffers.indices);
   }
 }
 

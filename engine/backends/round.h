@@ -1,12 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/backends/pieces.h"
-#include "engine/job.h"
 #include "kernels/gpu/recipe.h"
 
 namespace opserve {
@@ -15,6 +16,8 @@ struct ArenaSizes {
   size_t input = 0;  // Tensors, tables and records.
   size_t output = 0;
   size_t scratch = 0;
+
+  size_t largest() const { return std::max({input, output, scratch}); }
 };
 
 // One trip to a GPU: pieces packed into three arenas, for one upload, one launch of each kernel
@@ -22,8 +25,10 @@ struct ArenaSizes {
 class Round {
  public:
   struct Launch {
-    size_t order = 0;  // Launches run in this order.
+    std::pair<size_t, size_t> order;  // By stage, and then by pass.
     kernels::gpu::Program program;
+    bool x_in_scratch = false;
+    bool y_in_scratch = false;
     int64_t groups = 0;
     int record_count = 0;
     size_t record_offset = 0;  // In the input arena.
@@ -34,9 +39,15 @@ class Round {
 
   bool empty() const { return placed_.empty(); }
 
-  // Adds a piece of `job`, unless that takes an arena of a round in use past `max_bytes`. The job
-  // and the piece must outlive the round.
-  bool Add(const Job& job, const Piece& piece, size_t max_bytes);
+  // A piece, and the whole tensors that it is part of. It must outlive the round.
+  struct Link {
+    const Piece* piece;
+    kernels::Buffers buffers;
+  };
+
+  // Adds pieces that feed each other on the device, unless that takes an arena of a round in use
+  // past `max_bytes`. Only the first one's x and the last one's y are on the host.
+  bool Add(std::span<const Link> chain, size_t max_bytes);
 
   // Places the records, after the last Add.
   void Seal();
@@ -48,14 +59,20 @@ class Round {
   void ReadOutput(const std::byte* arena) const;
 
  private:
+  // Where a link's parts are, in bytes of their arenas.
   struct Placed {
-    const Job* job;
-    const Piece* piece;
-    decltype(kernels::gpu::Recipe::tables) tables;
-    ArenaSizes at;  // The tables follow x.
+    Link link;
+    kernels::gpu::Recipe recipe;
+    bool x_in_scratch;
+    bool y_in_scratch;
+    size_t x = 0;
+    size_t tables = 0;
+    size_t y = 0;
+    size_t indices = 0;
+    size_t scratch = 0;
   };
 
-  Launch& LaunchFor(size_t order, const kernels::gpu::Program& program);
+  void AddLaunches(size_t stage, const Placed& placed);
 
   int group_size_;
   std::vector<Placed> placed_;

@@ -1,32 +1,14 @@
 #include "kernels/cpu/convert.h"
 
-#include <bit>
-#include <cmath>
-#include <type_traits>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/convert.cc"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "kernels/cpu/scalar-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {
 namespace {
-
-// The codec is scalar and branch-free. The compiler vectorizes its loops for each target.
-using enum DataType;
-using uint = uint32_t;
-#define FUNCTION HWY_INLINE
-FUNCTION float AsFloat(uint bits) { return std::bit_cast<float>(bits); }
-FUNCTION uint AsUint(float real) { return std::bit_cast<uint>(real); }
-FUNCTION bool IsNan(float real) { return std::isnan(real); }
-FUNCTION float Abs(float real) { return std::fabs(real); }
-FUNCTION float Floor(float real) { return std::floor(real); }
-FUNCTION float Min(float a, float b) { return a < b ? a : b; }
-FUNCTION float Max(float a, float b) { return a > b ? a : b; }
-FUNCTION bool TieExceeds(double tie, double scale, double size) { return tie * scale > size; }
-#include "kernels/math/codec.inc"
-#undef FUNCTION
 
 template <DataType kType>
 using Bits = hwy::UnsignedFromSize<SizeOf(kType)>;
@@ -98,12 +80,33 @@ namespace opserve::kernels::cpu {
 HWY_EXPORT(DecodeRuns);
 HWY_EXPORT(EncodeRuns);
 
-void Decode(const Source& source, const Runs& runs, float* tile) {
-  HWY_DYNAMIC_DISPATCH(DecodeRuns)(source, runs, tile);
+static void ActivateRuns(std::span<const ActivationStep> steps, const Runs& unmerged, float* tile) {
+  if (steps.empty()) return;
+  const Runs runs =
+      unmerged.tile_pitch == unmerged.length ? Runs{0, unmerged.length * unmerged.count} : unmerged;
+  for (int64_t run = 0; run < runs.count; ++run) {
+    Activate(steps, tile + run * runs.tile_pitch, runs.length);
+  }
 }
 
-void Encode(const float* tile, const Runs& runs, const Target& target) {
+void Decode(const Source& source, const Runs& runs, float* tile) {
+  HWY_DYNAMIC_DISPATCH(DecodeRuns)(source, runs, tile);
+  ActivateRuns(source.steps, runs, tile);
+}
+
+void Encode(float* tile, const Runs& runs, const Target& target) {
+  ActivateRuns(target.steps, runs, tile);
   HWY_DYNAMIC_DISPATCH(EncodeRuns)(tile, runs, target);
+}
+
+void StoreIndices(const int64_t* indices, int64_t count, int64_t first, int64_t stride,
+                  const IndexTarget& target) {
+  const auto store = [&]<typename T>(T* to) {
+    for (int64_t i = 0; i < count; ++i) to[first + i * stride] = static_cast<T>(indices[i]);
+  };
+  if (target.type == DataType::kInt64) store(reinterpret_cast<int64_t*>(target.data));
+  if (target.type == DataType::kInt32) store(reinterpret_cast<int32_t*>(target.data));
+  if (target.type == DataType::kUint8) store(reinterpret_cast<uint8_t*>(target.data));
 }
 
 }  // namespace opserve::kernels::cpu

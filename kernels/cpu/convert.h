@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <span>
 
 #include "kernels/stage.h"
 
@@ -11,10 +13,17 @@ namespace opserve::kernels::cpu {
 struct Source {
   Encoding encoding;
   const std::byte* data = nullptr;
+  std::span<const ActivationStep> steps;  // Applied after decoding.
 };
 
 struct Target {
   Encoding encoding;
+  std::byte* data = nullptr;
+  std::span<const ActivationStep> steps;  // Applied before encoding.
+};
+
+struct IndexTarget {
+  std::optional<DataType> type;  // Without one, nothing is stored.
   std::byte* data = nullptr;
 };
 
@@ -28,23 +37,33 @@ struct Runs {
 };
 
 void Decode(const Source& source, const Runs& runs, float* tile);
-void Encode(const float* tile, const Runs& runs, const Target& target);
+void Encode(float* tile, const Runs& runs, const Target& target);  // It spoils the tile.
+void StoreIndices(const int64_t* indices, int64_t count, int64_t first, int64_t stride,
+                  const IndexTarget& target);
 
-// One run as floats: the tensor's own memory if it is FP32, else `tile`, filled.
+// In place.
+void Activate(std::span<const ActivationStep> steps, float* values, int64_t count);
+
+// Whether a tensor's own memory can stand in for a tile.
+inline bool IsPlain(const auto& tensor) {
+  return tensor.encoding.type == DataType::kFp32 && tensor.steps.empty();
+}
+
+// One run as floats: the tensor's own memory if it is plain, else `tile`, filled.
 inline const float* Read(const Source& source, int64_t first, int64_t length, float* tile) {
-  if (source.encoding.type == DataType::kFp32) {
+  if (IsPlain(source)) {
     return reinterpret_cast<const float*>(source.data) + first;
   }
   Decode(source, {first, length}, tile);
   return tile;
 }
 
-// Calls `fill` with the place for one run of floats: the tensor's own memory if it is FP32, else
+// Calls `fill` with the place for one run of floats: the tensor's own memory if it is plain, else
 // `tile`, which is then encoded.
 template <typename Fill>
 [[gnu::always_inline]] inline void Write(const Target& target, int64_t first, int64_t length,
                                          float* tile, const Fill& fill) {
-  const bool direct = target.encoding.type == DataType::kFp32;
+  const bool direct = IsPlain(target);
   fill(direct ? reinterpret_cast<float*>(target.data) + first : tile);
   if (!direct) Encode(tile, {first, length}, target);
 }

@@ -37,18 +37,22 @@ constexpr std::array kApply = {
 #undef ACTIVATION
 };
 
+void ApplySteps(std::span<const ActivationStep> steps, const float* from, float* to,
+                int64_t count) {
+  for (const ActivationStep& step : steps) {
+    kApply[step.activation->index](step.attributes.data(), from, to, count);
+    from = to;
+  }
+}
+
 void RunTiles(const Elementwise& op, const Operands& operands, Units units) {
   HWY_ALIGN float tile[kTile];
   for (int64_t unit = units.begin; unit < units.end; ++unit) {
     const int64_t first = unit * kTile;
     const int64_t count = std::min(kTile, op.count - first);
     const float* from = Read(operands.x, first, count, tile);
-    Write(operands.y, first, count, tile, [&](float* to) {
-      for (const ActivationStep& step : op.steps) {
-        kApply[step.activation->index](step.attributes.data(), from, to, count);
-        from = to;
-      }
-    });
+    Write(operands.y, first, count, tile,
+          [&](float* to) { ApplySteps(op.steps, from, to, count); });
   }
 }
 
@@ -58,7 +62,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opserve::kernels::cpu {
 
+HWY_EXPORT(ApplySteps);
 HWY_EXPORT(RunTiles);
+
+void Activate(std::span<const ActivationStep> steps, float* values, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(ApplySteps)(steps, values, values, count);
+}
 
 int64_t CountUnits(const Elementwise& op) { return DivideUp(op.count, HWY_STATIC_DISPATCH(kTile)); }
 

@@ -9,10 +9,10 @@
 
 namespace opserve::kernels::cpu {
 
-// Aligned for their elements only. They do not overlap.
 struct Operands {
   Source x;
   Target y;
+  IndexTarget indices;
 };
 
 struct Units {
@@ -20,18 +20,31 @@ struct Units {
   int64_t end = 0;
 };
 
-// All of these require that y is not empty.
+// For a stage that is not empty.
+int64_t CountUnits(const Stage& stage);
+void Run(const Stage& stage, const Buffers& buffers, Units units);
+
+// The same, for each operation.
 int64_t CountUnits(const Elementwise& op);
 int64_t CountUnits(const Lookup& op);
 int64_t CountUnits(const Softmax& op);
 int64_t CountUnits(const FixedPointSoftmax& op);
-int64_t CountUnits(const RoiPool& op);
+int64_t CountUnits(const Selection& op);
+int64_t CountUnits(const Pooling& op);
+int64_t CountUnits(const ResizeArgmax& op);
+int64_t CountUnits(const Suppression& op);
 
 void Run(const Elementwise& op, const Operands& operands, Units units);
 void Run(const Lookup& op, const Operands& operands, Units units);
 void Run(const Softmax& op, const Operands& operands, Units units);
 void Run(const FixedPointSoftmax& op, const Operands& operands, Units units);
-void Run(const RoiPool& op, const Operands& operands, Units units);
+void Run(const Selection& op, const Operands& operands, Units units);
+void Run(const Pooling& op, const Operands& operands, Units units);
+void Run(const ResizeArgmax& op, const Operands& operands, Units units);
+void Run(const Suppression& op, const Operands& operands, Units units);
+
+// One row. `y` may be `x`.
+void SoftmaxOfRow(const float* x, float* y, int64_t length, float beta, bool log);
 
 // Runs all units on the build's baseline target, so that the bits do not depend on the machine.
 void RunOnBaseline(const Elementwise& op, const Operands& operands);

@@ -118,9 +118,8 @@ class BlockRunner {
         // An odd number of vectors keeps a column from crowding into one cache set.
         pitch_(across_lines_ ? (DivideUp(width, kLanes) | 1) * kLanes : width) {
     if (across_lines_ || inner_ > 1) columns_.resize(length_ * pitch_);
-    const bool all_fp32 =
-        operands.x.encoding.type == DataType::kFp32 && operands.y.encoding.type == DataType::kFp32;
-    if (inner_ == 1 ? !all_fp32 : !across_lines_) rows_.resize(length_ * width);
+    const bool plain = IsPlain(operands.x) && IsPlain(operands.y);
+    if (inner_ == 1 ? !plain : !across_lines_) rows_.resize(length_ * width);
   }
 
   void Run(LineBlocks::Block block) { inner_ == 1 ? RunRows(block) : RunColumns(block); }
@@ -175,6 +174,10 @@ void RunBlocksAs(const Softmax& op, const Operands& operands, Units units) {
 
 }  // namespace
 
+void RunRow(const float* x, float* y, int64_t length, float beta, bool log) {
+  log ? SoftmaxRow<true>(x, y, length, beta) : SoftmaxRow<false>(x, y, length, beta);
+}
+
 void RunSoftmax(const Softmax& op, const Operands& operands, Units units) {
   op.log ? RunBlocksAs<true>(op, operands, units) : RunBlocksAs<false>(op, operands, units);
 }
@@ -185,7 +188,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opserve::kernels::cpu {
 
+HWY_EXPORT(RunRow);
 HWY_EXPORT(RunSoftmax);
+
+void SoftmaxOfRow(const float* x, float* y, int64_t length, float beta, bool log) {
+  HWY_DYNAMIC_DISPATCH(RunRow)(x, y, length, beta, log);
+}
 
 int64_t CountUnits(const Softmax& op) { return LineBlocks(op.lines).count(); }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "kernels/gpu/embedded.h"
 
@@ -14,20 +15,27 @@ namespace {
 struct KernelFiles {
   std::string_view name;
   std::string_view record;
-  std::string_view arithmetic;  // Goes before `body`, if there is any.
-  std::string_view body;
+  std::array<std::string_view, 4> files;  // Those that it needs, then its own.
 };
 
 // In the order of Kernel.
-constexpr std::array<KernelFiles, 7> kKernels = {{
-    {"elementwise", "ElementwiseRecord", "", "elementwise.inc"},
-    {"lookup", "ElementwiseRecord", "", "lookup.inc"},
-    {"softmax", "SoftmaxRecord", "softmax_float.inc", "softmax.inc"},
-    {"log_softmax", "SoftmaxRecord", "softmax_float.inc", "softmax.inc"},
-    {"fixed-point softmax", "SoftmaxRecord", "softmax_fixed.inc", "softmax.inc"},
-    {"roi_tiles", "RoiRecord", "ranks.inc", "roi_tiles.inc"},
-    {"roi_pool", "RoiRecord", "ranks.inc", "roi_pool.inc"},
-}};
+constexpr auto kKernels = std::to_array<KernelFiles>({
+    {"", "ElementwiseRecord", {"elementwise.inc"}},
+    {"lookup", "ElementwiseRecord", {"lookup.inc"}},
+    {"softmax", "LineRecord", {"softmax_float.inc", "lines.inc", "softmax.inc"}},
+    {"log_softmax", "LineRecord", {"softmax_float.inc", "lines.inc", "softmax.inc"}},
+    {"fixed-point softmax", "LineRecord", {"softmax_fixed.inc", "lines.inc", "softmax.inc"}},
+    {"select", "LineRecord", {"softmax_float.inc", "lines.inc", "chosen.inc", "select.inc"}},
+    {"merge", "MergeRecord", {"merge.inc"}},
+    {"select merged", "LineRecord", {"softmax_float.inc", "chosen.inc", "select_merged.inc"}},
+    {"rank tiles", "RoiRecord", {"bin_maximum.inc", "roi_tiles.inc"}},
+    {"roi_pool", "RoiRecord", {"bin_ranges.inc", "bin_maximum.inc", "roi_bins.inc"}},
+    {"float tiles", "RoiRecord", {"bin_ranges.inc", "bin_average.inc", "roi_tiles.inc"}},
+    {"roi_align", "RoiRecord", {"bin_ranges.inc", "bin_average.inc", "roi_bins.inc"}},
+    {"resize|argmax", "RoiRecord", {"bin_ranges.inc", "resize_argmax.inc"}},
+    {"candidates", "SuppressionRecord", {"candidates.inc"}},
+    {"suppress", "SuppressionRecord", {"suppress.inc"}},
+});
 
 struct LanguageFiles {
   std::string_view version;
@@ -72,14 +80,20 @@ std::string Defines(const Program& program, int group_size) {
   define("GROUP_SIZE", group_size);
   define("Record", FilesOf(program.kernel).record);
   define("IS_LOOKUP", program.kernel == Kernel::kLookup ? 1 : 0);
-  define("IS_LOG", program.kernel == Kernel::kLogSoftmax ? 1 : 0);
+  using enum Selection::Values;
+  define("IS_LOG", program.kernel == Kernel::kLogSoftmax || program.values == kLogSoftmax ? 1 : 0);
+  define("HAS_VALUES", program.values != kNone ? 1 : 0);
+  define("NORMALIZES", program.values == kSoftmax || program.values == kLogSoftmax ? 1 : 0);
+  define("INDEX_BITS", int{program.index_bits});
+  define("INDEX_STORE_BITS", program.index_bits == 8 ? 8 : 32);
   define("COLUMNS", program.columns ? 1 : 0);
   define("PASS", int{program.pass});
   return text;
 }
 
-// A function for each step, and Activate, which runs them with the attributes at `table`.
-std::string ActivateFunction(std::span<const Activation* const> steps) {
+// A function for each step, and one called `name` that runs them all with the attributes at
+// `table`.
+std::string HookFunction(std::string_view name, std::span<const Activation* const> steps) {
   std::string functions;
   std::string calls;
   for (size_t step = 0; step < steps.size(); ++step) {
@@ -90,22 +104,22 @@ std::string ActivateFunction(std::span<const Activation* const> steps) {
       parameters += fmt::format(", Real {}", attribute.name);
       arguments += fmt::format(", AsFloat(InputWord(memory, table + {}))", word++);
     }
-    functions +=
-        fmt::format("FUNCTION Real Step{}(Real x{}) {}\n", step, parameters, steps[step]->formula);
-    calls += fmt::format("  x = KeepNan(x, Step{}(x{}));\n", step, arguments);
+    functions += fmt::format("FUNCTION Real {}{}(Real x{}) {}\n", name, step, parameters,
+                             steps[step]->formula);
+    calls += fmt::format("  x = KeepNan(x, {}{}(x{}));\n", name, step, arguments);
   }
-  return fmt::format(
-      "{}FUNCTION Real Activate(Memory memory, int table, Real x) {{\n{}  return x;\n}}\n",
-      functions, calls);
+  return fmt::format("{}FUNCTION Real {}(Memory memory, int table, Real x) {{\n{}  return x;\n}}\n",
+                     functions, name, calls);
 }
 
 }  // namespace
 
 std::string Program::Name() const {
-  std::string name(activations.empty() ? FilesOf(kernel).name : "");
-  for (const Activation* step : activations)
-    name.append(name.empty() ? "" : "|").append(step->name);
-  return fmt::format("{} ({} to {})", name, NameOf(x), NameOf(y));
+  std::vector<std::string_view> steps;
+  for (const Activation* step : before) steps.push_back(step->name);
+  if (kernel != Kernel::kElementwise) steps.push_back(FilesOf(kernel).name);
+  for (const Activation* step : after) steps.push_back(step->name);
+  return fmt::format("{} ({} to {})", fmt::join(steps, "|"), NameOf(x), NameOf(y));
 }
 
 std::string Program::Source(Language language, int group_size) const {
@@ -115,12 +129,14 @@ std::string Program::Source(Language language, int group_size) const {
     for (const std::string_view file : files) text += file.empty() ? "" : Embedded(file);
   };
   append({prelude.dialect, "records.inc", "packing.inc", prelude.memory, "functions.inc",
-          "codec.inc", "hooks.inc"});
-  text += ActivateFunction(activations);
+          "codec.inc", "ranks.inc"});
+  text += HookFunction("Before", before) + HookFunction("After", after);
+  append({"hooks.inc"});
   if (language == Language::kGlslFragment) {
     append({"fragment.glsl"});
   } else {
-    append({"vectors.inc", FilesOf(kernel).arithmetic, FilesOf(kernel).body, "launch.inc"});
+    const auto& files = FilesOf(kernel).files;
+    append({"vectors.inc", files[0], files[1], files[2], files[3], "launch.inc"});
   }
   return text;
 }

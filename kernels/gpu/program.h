@@ -1,12 +1,12 @@
 #pragma once
 
-#include <absl/container/inlined_vector.h>
-
 #include <cstdint>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "kernels/activations.h"
+#include "kernels/stage.h"
 #include "opserve/data_type.h"
 
 namespace opserve::kernels::gpu {
@@ -19,8 +19,16 @@ enum class Kernel : uint8_t {
   kSoftmax,
   kLogSoftmax,
   kFixedPointSoftmax,
-  kRoiTiles,
+  kSelect,
+  kMerge,
+  kSelectMerged,
+  kRankTiles,
   kRoiPool,
+  kFloatTiles,
+  kRoiAlign,
+  kResizeArgmax,
+  kCandidates,
+  kSuppress,
 };
 
 // Everything that a kernel is compiled for. No shape or attribute value is part of it.
@@ -28,9 +36,12 @@ struct Program {
   Kernel kernel = Kernel::kElementwise;
   DataType x = DataType::kFp32;
   DataType y = DataType::kFp32;
-  bool columns = false;  // For the softmaxes.
-  uint8_t pass = 0;      // For the softmaxes: kWholeLines or the like.
-  absl::InlinedVector<const Activation*, 2> activations;
+  std::vector<const Activation*> before;
+  std::vector<const Activation*> after;
+  uint8_t index_bits = 0;
+  bool columns = false;  // For lines.
+  uint8_t pass = 0;      // For lines: kWholeLines or the like.
+  Selection::Values values = Selection::Values::kNone;
 
   // For messages, such as "sigmoid (FP16 to FP16)".
   std::string Name() const;
@@ -43,7 +54,8 @@ struct Program {
 
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const Program& p) {
-    return Hash::combine(std::move(hash), p.kernel, p.x, p.y, p.columns, p.pass, p.activations);
+    return Hash::combine(std::move(hash), p.kernel, p.x, p.y, p.before, p.after, p.index_bits,
+                         p.columns, p.pass, p.values);
   }
 };
 

@@ -16,7 +16,8 @@ namespace opserve::kernels::gpu {
 
 inline constexpr size_t kSlotBytes = 16;
 
-using AnyRecord = std::variant<ElementwiseRecord, SoftmaxRecord, RoiRecord>;
+using AnyRecord =
+    std::variant<ElementwiseRecord, LineRecord, MergeRecord, RoiRecord, SuppressionRecord>;
 
 struct Recipe {
   struct Pass {
@@ -27,13 +28,15 @@ struct Recipe {
 
   absl::InlinedVector<Pass, 1> passes;  // Each needs the one before it finished.
   absl::InlinedVector<std::span<const std::byte>, 4> tables;  // To go end to end, in whole words.
+  size_t before_offset = 0;  // Where in the tables the activations' attributes are.
+  size_t after_offset = 0;
   size_t scratch_bytes = 0;
 
   size_t table_bytes() const;
 };
 
-// The recipe points into `stage`, whose y is not empty. Its records are of use only if x, y and
-// the scratch are each under 2^31 bytes.
+// The recipe points into `stage`, which is not empty. It has no passes if a loop would be too long.
+// Its records are of use only if x, y and the scratch are each under 2^31 bytes.
 Recipe MakeRecipe(const Stage& stage, int group_size);
 
 }  // namespace opserve::kernels::gpu

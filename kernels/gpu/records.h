@@ -6,6 +6,6 @@ namespace opserve::kernels::gpu {
 #include "kernels/gpu/src/records.inc"
 #undef STRUCT
 
-static_assert(sizeof(ElementwiseRecord) == 11 * sizeof(int), "fragment.glsl reads it word by word");
+static_assert(sizeof(ElementwiseRecord) == 14 * sizeof(int), "fragment.glsl reads it word by word");
 
 }  // namespace opserve::kernels::gpu

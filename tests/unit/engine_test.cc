@@ -262,7 +262,7 @@ TEST_F(EngineTest, APinOverridesTheEstimate) {
 TEST_F(EngineTest, AnUnsupportedJobFallsThroughUnlessItIsPinned) {
   cpu_.estimate = Seconds{1000};
   gpu_.supports = [](const Job& job) {
-    return std::holds_alternative<kernels::Elementwise>(job.stage.operation);
+    return std::holds_alternative<kernels::Elementwise>(job.stages[0].operation);
   };
   Start({gpu_.device(), cpu_.device()});
   EXPECT_EQ(Submit(NumberedJob(1, "relu")).answer().backend, kOpenCl);

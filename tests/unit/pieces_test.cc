@@ -17,17 +17,12 @@ using Bytes = std::vector<std::byte>;
 constexpr int kGroupSize = 64;
 
 std::optional<std::vector<Piece>> CutTo(const Job& job, size_t preferred_bytes, size_t max_bytes) {
-  return Cut(job.stage, {preferred_bytes, max_bytes, kGroupSize});
+  return Cut(job.stages[0], {preferred_bytes, max_bytes, kGroupSize});
 }
 
 Bytes RunOnCpu(const kernels::Stage& stage, const std::byte* x) {
   Bytes y(stage.y_bytes());
-  std::visit(
-      [&](const auto& op) {
-        kernels::cpu::Run(op, {{stage.x, x}, {stage.y, y.data()}},
-                          {0, kernels::cpu::CountUnits(op)});
-      },
-      stage.operation);
+  kernels::cpu::Run(stage, {x, y.data()}, {0, kernels::cpu::CountUnits(stage)});
   return y;
 }
 
@@ -63,8 +58,8 @@ void ExpectSound(const Job& job, const std::vector<Piece>& pieces, size_t limit)
   }
   EXPECT_EQ(std::ranges::count(writes, 1), std::ssize(writes));
 
-  const Bytes whole = RunOnCpu(job.stage, x.data());
-  if (!std::holds_alternative<kernels::Softmax>(job.stage.operation)) {
+  const Bytes whole = RunOnCpu(job.stages[0], x.data());
+  if (!std::holds_alternative<kernels::Softmax>(job.stages[0].operation)) {
     EXPECT_TRUE(y == whole);
     return;
   }
@@ -164,7 +159,7 @@ TEST(Pieces, ManyImagesOfOneChannel) {
 TEST(Pieces, AMapThatJustFitsIsNotSentAgainForEveryFewBoxes) {
   const Job job = PreparedJob("roi_pool(pooled_h=1, pooled_w=1)",
                               {Noise({1, 32, 30, 30}), Rois(std::vector<float>(5 * 500))});
-  const size_t map_bytes = job.stage.x_bytes();
+  const size_t map_bytes = job.stages[0].x_bytes();
   const std::vector<Piece> pieces = CutTo(job, map_bytes + 100, 2 * map_bytes).value();
   size_t uploaded = 0;
   for (const Piece& piece : pieces) uploaded += piece.x.bytes();

@@ -9,7 +9,12 @@
 #define Real float
 #define DataType int
 #define Uint4 (uint4)
+#define Float4 (float4)
+#define PackFloats as_int4
+#define UnpackFloats as_float4
+#define Int2 (int2)
 #define Int4 (int4)
+#define ToFloat(x) ((float)(x))
 #define ToInt(x) ((int)(x))
 #define ToUint(x) ((uint)(x))
 #define AsFloat as_float
@@ -56,6 +61,7 @@ FUNCTION float Exp(float x) { return exp2(x * 1.44269504f); }
 FUNCTION float Divide(float a, float b) { return a / b; }
 #endif
 
+FUNCTION int CountOnes(uint x) { return popcount(x); }
 FUNCTION int LeadingZeros(int x) { return clz(x); }
 
 // The high word of a * b, in .x, and the low word in .y.

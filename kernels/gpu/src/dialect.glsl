@@ -23,7 +23,13 @@ precision highp int;
 #define uint4 uvec4
 #define int4 ivec4
 #define Uint4 uvec4
+#define float4 vec4
+#define Float4 vec4
+#define PackFloats floatBitsToInt
+#define UnpackFloats intBitsToFloat
+#define Int2 ivec2
 #define Int4 ivec4
+#define ToFloat float
 #define ToInt int
 #define ToUint uint
 #define AsFloat uintBitsToFloat
@@ -60,6 +66,7 @@ bool TieExceeds(float tie, float scale, float size) {
 }
 
 #if __VERSION__ >= 310
+int CountOnes(uint x) { return bitCount(x); }
 int LeadingZeros(int x) { return 31 - findMSB(x); }
 
 // The high word of a * b, in .x, and the low word in .y.

@@ -1,9 +1,9 @@
-// Activations. Activate(memory, table, x) is generated from the chain's steps.
+// Activations, which are all in the hooks.
 
 SHARED_WORDS(1);
 
 FUNCTION uint Transform(Memory memory, Header header, uint bits) {
-  return Encode(header, Activate(memory, header.table, Decode(header, bits)));
+  return Encode(memory, header, Decode(memory, header, bits));
 }
 
 FUNCTION void Run(Memory memory, Record record, int group, int lane) {

@@ -5,7 +5,7 @@
 #define kXTexelElements (128 / X_BITS)
 
 // The fields of ElementwiseRecord, in words. A texture has no structs.
-#define kRecordWords 11
+#define kRecordWords 14
 #define kYField 2
 
 uint RecordWord(int record, int field) {
@@ -14,17 +14,18 @@ uint RecordWord(int record, int field) {
 
 Record RecordAt(int i) {
   return Record(Header(int(RecordWord(i, 0)), int(RecordWord(i, 1)), int(RecordWord(i, kYField)),
-                       int(RecordWord(i, 3)), int(RecordWord(i, 4)), AsFloat(RecordWord(i, 5)),
-                       AsFloat(RecordWord(i, 6)), AsFloat(RecordWord(i, 7)),
-                       AsFloat(RecordWord(i, 8)), AsFloat(RecordWord(i, 9))),
-                int(RecordWord(i, 10)));
+                       int(RecordWord(i, 3)), int(RecordWord(i, 4)), int(RecordWord(i, 5)),
+                       int(RecordWord(i, 6)), int(RecordWord(i, 7)), AsFloat(RecordWord(i, 8)),
+                       AsFloat(RecordWord(i, 9)), AsFloat(RecordWord(i, 10)),
+                       AsFloat(RecordWord(i, 11)), AsFloat(RecordWord(i, 12))),
+                int(RecordWord(i, 13)));
 }
 
 uint Transform(Header header, uint bits) {
 #if IS_LOOKUP
   return ElementOf(InputWord(0, header.table + WordHolding(int(bits), Y_BITS)), int(bits), Y_BITS);
 #else
-  return Encode(header, Activate(0, header.table, Decode(header, bits)));
+  return Encode(0, header, Decode(0, header, bits));
 #endif
 }
 

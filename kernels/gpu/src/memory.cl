@@ -5,14 +5,16 @@
 STRUCT(Memory) {
   global const Record* record_arena;
   global const uint* input_arena;
+  global const uint* x_arena;  // The input arena, or scratch within a chain.
+  global uint* y_arena;        // The output arena, or scratch.
   global uint* output_arena;
   global int4* scratch_arena;
   local uint* group_memory;
 };
 
 #define records (memory.record_arena)
-#define x_vectors ((global const XVector*)memory.input_arena)
-#define y_vectors ((global YVector*)memory.output_arena)
+#define x_vectors ((global const XVector*)memory.x_arena)
+#define y_vectors ((global YVector*)memory.y_arena)
 #define scratch_slots (memory.scratch_arena)
 #define shared_words (memory.group_memory)
 
@@ -28,12 +30,16 @@ typedef uint Bits32;
 FUNCTION uint InputWord(Memory memory, int index) { return memory.input_arena[index]; }
 
 FUNCTION uint LoadElementBits(Memory memory, int index) {
-  return ((global const UNSIGNED(X_BITS)*)memory.input_arena)[index];
+  return ((global const UNSIGNED(X_BITS)*)memory.x_arena)[index];
 }
 
 // The bits above the element are ignored.
 FUNCTION void StoreElementBits(Memory memory, int index, uint bits) {
-  ((global UNSIGNED(Y_BITS)*)memory.output_arena)[index] = bits;
+  ((global UNSIGNED(Y_BITS)*)memory.y_arena)[index] = bits;
+}
+
+FUNCTION void StoreIndexBits(Memory memory, int index, uint bits) {
+  ((global UNSIGNED(INDEX_STORE_BITS)*)memory.output_arena)[index] = bits;
 }
 
 // From shared memory that holds elements of y's type.
@@ -41,12 +47,19 @@ FUNCTION uint SharedElementBits(Memory memory, int index) {
   return ((local const UNSIGNED(Y_BITS)*)memory.group_memory)[index];
 }
 
-#define ENTRY_POINT                                                                        \
-  kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void Launch(              \
-      global const uint* restrict input_arena, global uint* restrict output_arena,         \
-      global int4* restrict scratch_arena, int record_word, int record_count) {            \
-    local uint group_memory[kSharedWords];                                                 \
-    const Memory memory = {(global const Record*)(input_arena + record_word), input_arena, \
-                           output_arena, scratch_arena, group_memory};                     \
-    RunGroup(memory, record_count, get_group_id(0), get_local_id(0));                      \
+// Two arguments may be one buffer, but never reach the same bytes.
+#define ENTRY_POINT                                                                 \
+  kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void Launch(       \
+      global const uint* restrict input_arena, global const uint* restrict x_arena, \
+      global uint* restrict y_arena, global uint* restrict output_arena,            \
+      global int4* restrict scratch_arena, int record_word, int record_count) {     \
+    local uint group_memory[kSharedWords];                                          \
+    const Memory memory = {(global const Record*)(input_arena + record_word),       \
+                           input_arena,                                             \
+                           x_arena,                                                 \
+                           y_arena,                                                 \
+                           output_arena,                                            \
+                           scratch_arena,                                           \
+                           group_memory};                                           \
+    RunGroup(memory, record_count, get_group_id(0), get_local_id(0));               \
   }

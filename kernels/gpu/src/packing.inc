@@ -27,3 +27,7 @@ FUNCTION uint4 WithField(uint4 words, int index, int bits, uint value) {
   return words | Uint4(word == 0 ? field : 0u, word == 1 ? field : 0u, word == 2 ? field : 0u,
                        word == 3 ? field : 0u);
 }
+
+// Scratch holds integers.
+FUNCTION int PackFloat(float real) { return ToInt(AsUint(real)); }
+FUNCTION float UnpackFloat(int bits) { return AsFloat(ToUint(bits)); }

@@ -1,4 +1,4 @@
-// The first launch of roi_pool. It writes the ranks of the map to scratch, as
+// The first launch of a region operator. It writes the decoded map to scratch, as
 // [image][tile][cell][quad of channels], so that pooling reads whole cache lines, whatever the
 // layout and type.
 
@@ -14,13 +14,13 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
                    (slot & ((1 << record.tile_shift) - 1));
 
   bool channels_last = record.channels_last == 1;
-  int first = record.header.x + image * record.channels * record.cells +
-              (channels_last ? cell * record.channels : cell);
-  int ranks[4];
+  int first =
+      image * record.channels * record.cells + (channels_last ? cell * record.channels : cell);
+  int values[4];
   UNROLL for (int k = 0; k < 4; ++k) {
     int channel = min(4 * quad_index + k, record.channels - 1);
-    uint bits = LoadElementBits(memory, first + (channels_last ? channel : channel * record.cells));
-    ranks[k] = RankOf(Decode(record.header, bits));
+    values[k] = ToTile(LoadReal(memory, record.header,
+                                first + (channels_last ? channel : channel * record.cells)));
   }
-  scratch_slots[record.header.scratch + slot] = Int4(ranks[0], ranks[1], ranks[2], ranks[3]);
+  scratch_slots[record.header.scratch + slot] = Int4(values[0], values[1], values[2], values[3]);
 }

@@ -4,6 +4,8 @@
 #define Number int
 #define kAbsent (-256)  // So far below any value that it indexes the zeros after the table.
 #define kZero 0
+#define kMaximum kIntMaximum
+#define kSum kCappedSum
 #define kTableWords 512
 #define NumberFromBits ToInt
 #define NumberToBits ToUint
@@ -11,11 +13,9 @@
 SHARED_WORDS(kTableWords + 2 * GROUP_SIZE);
 
 #define kSignBit (X_TYPE == kInt8 ? 0x80u : 0u)
-#define kFullSum 0x10000000  // From this sum on, every probability rounds to 0.
 
-FUNCTION int ValueOf(Header header, uint bits) { return ToInt(bits ^ kSignBit); }
+FUNCTION int ValueOf(Memory memory, Header header, uint bits) { return ToInt(bits ^ kSignBit); }
 FUNCTION int Greater(int a, int b) { return max(a, b); }
-FUNCTION int Plus(int a, int b) { return min(a + b, kFullSum); }
 
 FUNCTION int TermOf(Memory memory, Record record, int value, int peak) {
   return ToInt(shared_words[peak - value]);
@@ -54,7 +54,7 @@ FUNCTION Normalizer NormalizerOf(int sum) {
   return normalizer;
 }
 
-FUNCTION uint ResultOf(Header header, int term, Normalizer normalizer) {
+FUNCTION uint ResultOf(Memory memory, Header header, int term, Normalizer normalizer) {
   uint product = ToUint(Multiply(normalizer.reciprocal, term));
   return min(((product >> (normalizer.shift - 1)) + 1u) >> 1, 255u) ^ kSignBit;
 }

@@ -1,4 +1,5 @@
-// Wide accesses. A vector is one access, of X_WORDS or Y_WORDS words; kernels hold it in a uint4.
+// Accesses to tensors. A vector is one access, of X_WORDS or Y_WORDS words; kernels hold it in a
+// uint4.
 
 FUNCTION uint4 LoadVector(Memory memory, int index) {
 #if X_WORDS == 4
@@ -30,4 +31,22 @@ FUNCTION uint4 PackQuad(uint4 elements) {
   uint4 words = Splat(0u);
   UNROLL for (int i = 0; i < 4; ++i) words = WithField(words, i, Y_BITS, WordOf(elements, i));
   return words;
+}
+
+// Single elements, counted from the start of the request's tensor.
+FUNCTION float LoadReal(Memory memory, Header header, int element) {
+  return Decode(memory, header, LoadElementBits(memory, header.x + element));
+}
+
+FUNCTION void StoreReal(Memory memory, Header header, int element, float real) {
+  StoreElementBits(memory, header.y + element, Encode(memory, header, real));
+}
+
+FUNCTION void StoreIndex(Memory memory, Header header, int element, int index) {
+#if INDEX_BITS == 64
+  StoreIndexBits(memory, 2 * (header.indices + element), ToUint(index));
+  StoreIndexBits(memory, 2 * (header.indices + element) + 1, ToUint(index >> 31));
+#elif INDEX_BITS > 0
+  StoreIndexBits(memory, header.indices + element, ToUint(index));
+#endif
 }

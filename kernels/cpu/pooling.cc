@@ -1,5 +1,6 @@
-// ROI pooling, vectorized across channels. A unit is one box in one block of channels. The part of
-// the block that the boxes cover is first copied channels-last, where it stays in the L2 cache.
+// roi_pool, roi_align and resize, vectorized across channels. A unit is one box in one block of
+// channels. The part of the block that the boxes cover is first copied channels-last, where it
+// stays in the L2 cache.
 #include <algorithm>
 #include <numeric>
 #include <span>
@@ -11,7 +12,7 @@
 #include "kernels/cpu/transpose.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/roi_pool.cc"
+#define HWY_TARGET_INCLUDE "kernels/cpu/pooling.cc"
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/real-inl.h"
@@ -29,7 +30,7 @@ constexpr int64_t kBinsAtOnce = 64;
 // Pools the boxes of one image in one block of channels.
 class BlockPooler {
  public:
-  BlockPooler(const RoiPool& op, const Operands& operands) : op_(op), operands_(operands) {}
+  BlockPooler(const Pooling& op, const Operands& operands) : op_(op), operands_(operands) {}
 
   void Run(int64_t block, std::span<const int64_t> boxes) {
     first_channel_ = block * kChannelBlock;
@@ -41,16 +42,19 @@ class BlockPooler {
 
  private:
   void FindWindow(std::span<const int64_t> boxes) {
-    rows_ = op_.Rows(boxes.front())[0];
-    columns_ = op_.Columns(boxes.front())[0];
+    rows_ = columns_ = {};
     for (const int64_t box : boxes) {
-      Cover(op_.Rows(box), op_.pooled_h, rows_);
-      Cover(op_.Columns(box), op_.pooled_w, columns_);
+      for (const CellRange bin : std::span(op_.Rows(box), op_.pooled_h)) Cover(bin, rows_);
+      for (const CellRange bin : std::span(op_.Columns(box), op_.pooled_w)) Cover(bin, columns_);
     }
   }
 
-  static void Cover(const CellRange* bins, int64_t count, CellRange& window) {
-    window = {std::min(window.begin, bins[0].begin), std::max(window.end, bins[count - 1].end)};
+  void Cover(CellRange bin, CellRange& window) const {
+    if (bin.size() == 0) return;
+    if (op_.weighted())
+      bin = {op_.bins->taps[bin.begin].cell, op_.bins->taps[bin.end - 1].cell + 1};
+    if (window.size() == 0) window = bin;
+    window = {std::min(window.begin, bin.begin), std::max(window.end, bin.end)};
   }
 
   void LoadWindow(int64_t image) {
@@ -78,7 +82,8 @@ class BlockPooler {
     int64_t waiting = 0;
     for (const CellRange rows : std::span(op_.Rows(box), op_.pooled_h)) {
       for (const CellRange columns : std::span(op_.Columns(box), op_.pooled_w)) {
-        PoolBin(rows, columns, pooled + waiting * kChannelBlock);
+        float* to = pooled + waiting * kChannelBlock;
+        op_.weighted() ? WeighBin(rows, columns, to) : PoolBin(rows, columns, to);
         if (++waiting == kBinsAtOnce || stored + waiting == op_.bins_per_box()) {
           StoreBins(box, stored, waiting, pooled);
           stored += std::exchange(waiting, 0);
@@ -107,7 +112,31 @@ class BlockPooler {
     for (int64_t v = 0; v < kVectors; ++v) Store(best[v], to + v * kLanes);
   }
 
-  void StoreBins(int64_t box, int64_t first_bin, int64_t count, const float* pooled) const {
+  HWY_INLINE void WeighBin(CellRange rows, CellRange columns, float* to) const {
+    constexpr int kTermsInOneSum = 1024;  // A longer float32 sum would drift.
+    const Tap* taps = op_.bins->taps.data();
+    Real sum[kVectors];
+    for (int64_t v = 0; v < kVectors; ++v) Store(sum[v] = 0.0f, to + v * kLanes);
+    const auto flush = [&]() HWY_ATTR __attribute__((always_inline)) {
+      for (int64_t v = 0; v < kVectors; ++v) {
+        Store(Load(to + v * kLanes) + sum[v], to + v * kLanes);
+        sum[v] = 0.0f;
+      }
+    };
+    int terms = 0;
+    for (const Tap& row : std::span(taps + rows.begin, rows.size())) {
+      const int64_t row_start = int64_t{row.cell - rows_.begin} * columns_.size() - columns_.begin;
+      for (const Tap& column : std::span(taps + columns.begin, columns.size())) {
+        const float* cell = &window_[(row_start + column.cell) * channels_];
+        const Real weight = row.weight * column.weight;
+        for (int64_t v = 0; v < kVectors; ++v) sum[v] = sum[v] + weight * Load(cell + v * kLanes);
+        if (++terms % kTermsInOneSum == 0) flush();
+      }
+    }
+    flush();
+  }
+
+  void StoreBins(int64_t box, int64_t first_bin, int64_t count, float* pooled) const {
     const int64_t bins = op_.bins_per_box();
     if (op_.channels_last) {
       const int64_t first = (box * bins + first_bin) * op_.channels + first_channel_;
@@ -120,7 +149,7 @@ class BlockPooler {
     }
   }
 
-  const RoiPool& op_;
+  const Pooling& op_;
   const Operands& operands_;
   int64_t first_channel_ = 0;
   int64_t channels_ = 0;
@@ -132,7 +161,7 @@ class BlockPooler {
 
 }  // namespace
 
-void RunRoiPool(const RoiPool& op, const Operands& operands, Units units) {
+void RunPooling(const Pooling& op, const Operands& operands, Units units) {
   BlockPooler pooler(op, operands);
   std::vector<int64_t> boxes;
   for (int64_t unit = units.begin; unit < units.end; unit += std::ssize(boxes)) {
@@ -155,14 +184,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opserve::kernels::cpu {
 
-HWY_EXPORT(RunRoiPool);
+HWY_EXPORT(RunPooling);
 
-int64_t CountUnits(const RoiPool& op) {
+int64_t CountUnits(const Pooling& op) {
   return DivideUp(op.channels, HWY_STATIC_DISPATCH(kChannelBlock)) * op.boxes;
 }
 
-void Run(const RoiPool& op, const Operands& operands, Units units) {
-  HWY_DYNAMIC_DISPATCH(RunRoiPool)(op, operands, units);
+void Run(const Pooling& op, const Operands& operands, Units units) {
+  HWY_DYNAMIC_DISPATCH(RunPooling)(op, operands, units);
 }
 
 }  // namespace opserve::kernels::cpu

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "engine/backends/gpu.h"
+
+namespace opserve {
+
+// A device's built programs. Thread-safe; a build does not hold up a look-up.
+class ProgramCache {
+ public:
+  explicit ProgramCache(Gpu& gpu) : gpu_(gpu) {}
+
+  // Null if it is not built.
+  Gpu::Executable* Find(const kernels::gpu::Program& program, int group_size) const;
+
+  // Builds it if need be. Errors are those of Gpu::Build.
+  absl::StatusOr<Gpu::Executable*> Get(const kernels::gpu::Program& program, int group_size);
+
+  // Callers choose the chains, so programs must not pile up. This ends the life of every result of
+  // Find and Get, and is for the device's own thread.
+  void EmptyIfFull();
+
+ private:
+  Gpu& gpu_;
+  std::mutex building_;
+  mutable std::mutex mutex_;
+  absl::flat_hash_map<std::pair<kernels::gpu::Program, int>, std::unique_ptr<Gpu::Executable>>
+      built_;
+};
+
+}  // namespace opserve

@@ -1,0 +1,21 @@
+// Writes what a selection chose. With NORMALIZES, its values are those of the line's softmax.
+
+// Result `place` of a line is the element at `position`. `peak` and `sum` are the softmax's.
+FUNCTION void StoreChosen(Memory memory, Record record, int line, int place, int position,
+                          float peak, float sum) {
+  int outer = line / record.inner;
+  int column = line - outer * record.inner;
+  int element = (outer * record.k + place) * record.inner + column;
+  StoreIndex(memory, record.header, element, position);
+#if HAS_VALUES
+  float value = LoadReal(memory, record.header,
+                         (outer * record.line_length + position) * record.inner + column);
+#if NORMALIZES
+  float normalizer = sum > 0.0f ? NormalizerOf(sum) : kNan;
+  uint bits = ResultOf(memory, record.header, TermOf(memory, record, value, peak), normalizer);
+  StoreElementBits(memory, record.header.y + element, bits);
+#else
+  StoreReal(memory, record.header, element, value);
+#endif
+#endif
+}

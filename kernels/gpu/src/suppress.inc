@@ -1,0 +1,172 @@
+// Greedy suppression of sorted entries, in blocks of a group's size, with one launch for each
+// block. In launch b, every later box is tested against those that block b - 1 kept, and then the
+// group of block b settles its own. So no loop is longer than a block.
+//
+// An entry's .z is 1 once its box is suppressed, and the .w's of a settled block list the anchors
+// that it kept. A block's tally has how many were kept up to it in .x, and by it in .y.
+
+#define kBoxWords 6
+#define kMaskWords (GROUP_SIZE / 32)
+#define kMasks (kBoxWords * GROUP_SIZE)
+#define kKept (kMasks + kMaskWords * GROUP_SIZE)
+#define kOut (-1)  // The label of a box that is not in play.
+
+SHARED_WORDS(kKept + kMaskWords);
+
+STRUCT(Box) {
+  float4 corners;
+  float area;
+  int label;
+};
+
+FUNCTION int SlotOfBox(Record record, int image, int anchor) {
+  return record.header.scratch + record.boxes + 2 * (image * record.anchors + anchor);
+}
+
+// The Min keeps a product from being fused into the sums of Overlaps. It changes no outcome.
+FUNCTION float AreaOf(float width, float height) { return Min(width * height, kLargestFinite); }
+
+FUNCTION Box LoadBox(Memory memory, Record record, int image, int anchor) {
+  int slot = SlotOfBox(record, image, anchor);
+  Box box;
+  box.corners = UnpackFloats(scratch_slots[slot]);
+  box.area = AreaOf(box.corners.z - box.corners.x, box.corners.w - box.corners.y);
+  box.label = record.class_agnostic == 1 ? 0 : scratch_slots[slot + 1].x;
+  return box;
+}
+
+FUNCTION void Share(Memory memory, int lane, Box box) {
+  shared_words[lane] = ToUint(box.label);
+  shared_words[GROUP_SIZE + lane] = AsUint(box.corners.x);
+  shared_words[2 * GROUP_SIZE + lane] = AsUint(box.corners.y);
+  shared_words[3 * GROUP_SIZE + lane] = AsUint(box.corners.z);
+  shared_words[4 * GROUP_SIZE + lane] = AsUint(box.corners.w);
+  shared_words[5 * GROUP_SIZE + lane] = AsUint(box.area);
+}
+
+FUNCTION float SharedField(Memory memory, int field, int lane) {
+  return AsFloat(shared_words[field * GROUP_SIZE + lane]);
+}
+
+FUNCTION uint SignificandOf(float real) { return (AsUint(real) & 0x7fffffu) | 0x800000u; }
+
+// Whether part / whole, correctly rounded, is above the threshold. Shaders cannot divide like that,
+// so a near thing is decided on the significands, whose products' low 32 bits are then enough.
+FUNCTION bool RatioExceeds(Record record, float part, float whole) {
+  float product = record.cutoff * whole;
+  if (!(Abs(part - product) < part * 4e-7f)) return part > product;
+  int shift = (PackFloat(part) >> 23) - (PackFloat(whole) >> 23) - record.cutoff_exponent;
+  return ToInt((SignificandOf(part) << shift) -
+               ToUint(record.cutoff_significand) * SignificandOf(whole)) > 0;
+}
+
+// Whether the box that `lane` shared suppresses this one.
+FUNCTION bool Overlaps(Memory memory, Record record, Box box, int lane) {
+  float width = Min(box.corners.z, SharedField(memory, 3, lane)) -
+                Max(box.corners.x, SharedField(memory, 1, lane));
+  float height = Min(box.corners.w, SharedField(memory, 4, lane)) -
+                 Max(box.corners.y, SharedField(memory, 2, lane));
+  if (ToInt(shared_words[lane]) != box.label || !(width > 0.0f && height > 0.0f)) return false;
+  float part = AreaOf(width, height);
+  return RatioExceeds(record, part, (SharedField(memory, 5, lane) + box.area) - part);
+}
+
+// Walks the block in order: a box stays unless its mask names one that stayed.
+FUNCTION void Settle(Memory memory) {
+  uint kept[kMaskWords];
+  UNROLL for (int word = 0; word < kMaskWords; ++word) {
+    kept[word] = 0u;
+    for (int bit = 0; bit < 32; ++bit) {
+      int lane = 32 * word + bit;
+      uint rivals = ToInt(shared_words[lane]) == kOut ? 1u : 0u;
+      UNROLL for (int i = 0; i <= word; ++i) rivals |=
+          kept[i] & shared_words[kMasks + i * GROUP_SIZE + lane];
+      kept[word] |= rivals == 0u ? 1u << bit : 0u;
+    }
+    shared_words[kKept + word] = kept[word];
+  }
+}
+
+// Writes result `place` of an image. An anchor of -1 marks the end.
+FUNCTION void StoreResult(Memory memory, Record record, int image, int place, int anchor) {
+  if (place >= record.capacity) return;
+  if (record.head == 0) {
+    StoreIndex(memory, record.header, place, anchor);
+    return;
+  }
+  int row = record.header.y + 7 * (image * record.capacity + place);
+  StoreElementBits(memory, row, AsUint(ToFloat(anchor < 0 ? -1 : record.first_image + image)));
+  int slot = SlotOfBox(record, image, max(anchor, 0));
+  int4 corners = scratch_slots[slot];
+  int4 about = scratch_slots[slot + 1];
+  StoreElementBits(memory, row + 1, ToUint(corners.x));
+  StoreElementBits(memory, row + 2, ToUint(corners.y));
+  StoreElementBits(memory, row + 3, ToUint(corners.z));
+  StoreElementBits(memory, row + 4, ToUint(corners.w));
+  StoreElementBits(memory, row + 5, ToUint(about.y));
+  StoreElementBits(memory, row + 6, AsUint(ToFloat(about.x)));
+}
+
+FUNCTION void Run(Memory memory, Record record, int group, int lane) {
+  int image = group / (record.blocks - record.block);
+  int own_block = record.block + group - image * (record.blocks - record.block);
+  int tally = record.header.scratch + record.tallies + image * record.blocks + record.block;
+  int4 before = Int4(0, 0, 0, 0);
+  if (record.block > 0) before = scratch_slots[tally - 1];
+
+  int entries = record.header.scratch + record.entries + image * record.line_entries;
+  int own_entries = entries + own_block * GROUP_SIZE;
+  int4 entry = Int4(kNoRank, 0, 0, 0);
+  if (own_block * GROUP_SIZE + lane < record.anchors) entry = scratch_slots[own_entries + lane];
+  bool in_play = entry.x != kNoRank && entry.z != 1 && before.x < record.capacity;
+  Box box = LoadBox(memory, record, image, entry.y);
+
+  if (lane < before.y) {
+    int anchor = scratch_slots[entries + (record.block - 1) * GROUP_SIZE + lane].w;
+    Share(memory, lane, LoadBox(memory, record, image, anchor));
+  }
+  Barrier();
+  bool suppressed = false;
+  for (int i = 0; i < (in_play ? before.y : 0); ++i) {
+    if (Overlaps(memory, record, box, i)) suppressed = true;
+  }
+  if (suppressed) scratch_slots[own_entries + lane].z = 1;
+  Barrier();
+
+  bool settles = own_block == record.block;
+  in_play = in_play && !suppressed && settles;
+  box.label = in_play ? box.label : kOut;
+  Share(memory, lane, box);
+  if (lane < kMaskWords) shared_words[kKept + lane] = 0u;
+  Barrier();
+  for (int word = 0; word < kMaskWords; ++word) {
+    uint mask = 0u;
+    int earlier = in_play ? min(lane - 32 * word, 32) : 0;
+    for (int bit = 0; bit < earlier; ++bit) {
+      if (Overlaps(memory, record, box, 32 * word + bit)) mask |= 1u << bit;
+    }
+    shared_words[kMasks + word * GROUP_SIZE + lane] = mask;
+  }
+  Barrier();
+  if (settles && lane == 0 && entry.x != kNoRank && before.x < record.capacity) Settle(memory);
+  Barrier();
+
+  int kept_ahead = 0;
+  int kept_in_all = 0;
+  UNROLL for (int word = 0; word < kMaskWords; ++word) {
+    uint kept = shared_words[kKept + word];
+    uint ahead =
+        word < lane / 32 ? 0xffffffffu : (word == lane / 32 ? (1u << (lane & 31)) - 1u : 0u);
+    kept_ahead += CountOnes(kept & ahead);
+    kept_in_all += CountOnes(kept);
+  }
+  if (((shared_words[kKept + lane / 32] >> (lane & 31)) & 1u) == 1u) {
+    scratch_slots[own_entries + kept_ahead].w = entry.y;
+    StoreResult(memory, record, image, before.x + kept_ahead, entry.y);
+  }
+  if (settles && lane == 0) {
+    scratch_slots[tally] = Int4(before.x + kept_in_all, kept_in_all, 0, 0);
+    if (own_block == record.blocks - 1)
+      StoreResult(memory, record, image, before.x + kept_in_all, -1);
+  }
+}
