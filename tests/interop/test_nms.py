@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from test_tritonclient import onnx_result, tensors
+from calls import onnx_result, tensors
 from tritonclient.utils import InferenceServerException
 
 
