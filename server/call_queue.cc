@@ -69,9 +69,9 @@ class CallQueue::Call {
 };
 
 CallQueue::CallQueue(std::unique_ptr<grpc::ServerCompletionQueue> queue,
-                     std::span<const UnaryMethod> methods)
-    : queue_(std::move(queue)) {
-  for (const UnaryMethod& method : methods) {
+                     std::vector<UnaryMethod> methods)
+    : queue_(std::move(queue)), methods_(std::move(methods)) {
+  for (const UnaryMethod& method : methods_) {
     for (int i = 0; i < kAwaitedCalls; ++i) Call::Await(*this, method);
   }
   thread_ = std::thread([this] {

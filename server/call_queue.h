@@ -11,8 +11,8 @@
 #include <chrono>
 #include <functional>
 #include <memory>
-#include <span>
 #include <thread>
+#include <vector>
 
 namespace opserve {
 
@@ -35,9 +35,9 @@ struct UnaryMethod {
 // One completion queue and the thread that serves it.
 class CallQueue {
  public:
-  // The queue's server must have started. `methods` must outlive this object.
-  CallQueue(std::unique_ptr<grpc::ServerCompletionQueue> queue,
-            std::span<const UnaryMethod> methods);
+  // The queue's server must have started. Only this object's thread calls `methods`, so their
+  // state needs no lock.
+  CallQueue(std::unique_ptr<grpc::ServerCompletionQueue> queue, std::vector<UnaryMethod> methods);
 
   // Waits for every handler's reply, then ends the thread. Call it after the server's Shutdown,
   // and before either is destroyed.
@@ -50,6 +50,7 @@ class CallQueue {
   class Call;
 
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::vector<UnaryMethod> methods_;
   std::atomic<int> calls_ = 0;  // The active ones, and those that await a caller.
   std::atomic<int> active_calls_ = 0;
   std::thread thread_;

@@ -46,6 +46,9 @@ void Declare(CLI::App& app, Words& words, Flags& flags) {
   app.add_flag("--require-gpu", flags.require_gpu, "Refuse to start without a hardware GPU");
   app.add_flag("--list-devices", flags.list_devices,
                "Print every device, and why any is unusable; then exit");
+  app.add_option("--pipelines", flags.pipelines_path,
+                 "Named chains, one a line: classify = softmax | top_k(k=5)")
+      ->type_name("FILE");
   app.add_flag("--insecure", words.insecure,
                "Allow a --listen beyond loopback, unencrypted and open to any caller");
   app.add_option("--max-request-bytes", words.max_request_bytes,

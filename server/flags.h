@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct Flags {
   std::vector<Address> listen;
   std::optional<Address> metrics_listen;
   std::vector<BackendKind> backends;  // Empty for `auto`.
+  std::optional<std::string> pipelines_path;
   bool require_gpu = false;
   bool list_devices = false;
   size_t max_request_bytes = 0;

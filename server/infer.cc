@@ -48,12 +48,13 @@ grpc::ByteBuffer EncodeResponse(const ModelInferRequest& request, const Answer& 
   return wire::Encode(response, ModelInferResponse::kRawOutputContentsFieldNumber, payloads);
 }
 
-absl::StatusOr<Model> Decode(grpc::ByteBuffer& message, ModelInferRequest& request) {
+ModelCache::Entry Decode(grpc::ByteBuffer& message, ModelInferRequest& request,
+                         ModelCache& models) {
   wire::MakeRoom(message, *request.mutable_raw_input_contents());
   const bool valid = wire::Decode(message, request);
   message.Clear();
-  if (!valid) return Invalid("the message is not a valid ModelInferRequest");
-  return FindModel(request.model_name(), request.model_version());
+  if (!valid) return models.Refuse(Invalid("the message is not a valid ModelInferRequest"));
+  return models.Find(request.model_name(), request.model_version());
 }
 
 absl::StatusOr<Job> Accept(const Service& service, absl::StatusOr<Model> model,
@@ -72,11 +73,12 @@ absl::StatusOr<Job> Accept(const Service& service, absl::StatusOr<Model> model,
 
 }  // namespace
 
-void Infer(Service& service, grpc::ByteBuffer& message, Clock::time_point deadline, Reply reply) {
+void Infer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
+           Clock::time_point deadline, Reply reply) {
   const Clock::time_point received = Clock::now();
   const auto request = std::make_shared<ModelInferRequest>();
-  absl::StatusOr<Model> model = Decode(message, *request);
-  auto done = [request, received, &series = service.metrics.ForModel(model),
+  ModelCache::Entry found = Decode(message, *request, models);
+  auto done = [request, received, &series = *found.series,
                reply = std::move(reply)](const absl::StatusOr<Answer>& answer) {
     series.RecordRequest(answer.status().code(), Clock::now() - received);
     if (!answer.ok()) return reply(answer.status());
@@ -84,7 +86,7 @@ void Infer(Service& service, grpc::ByteBuffer& message, Clock::time_point deadli
     reply(EncodeResponse(*request, *answer));
   };
 
-  absl::StatusOr<Job> job = Accept(service, std::move(model), request, received);
+  absl::StatusOr<Job> job = Accept(service, std::move(found.model), request, received);
   if (!job.ok()) return done(job.status());
   job->deadline = std::min(job->deadline, deadline);
   job->done = std::move(done);

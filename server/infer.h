@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "server/call_queue.h"
+#include "server/model_names.h"
 #include "server/service.h"
 
 namespace opserve {
@@ -18,6 +19,8 @@ inline constexpr size_t kEnvelopeBytes = size_t{1} << 20;
 inline constexpr size_t kMaxMessageTensorBytes = std::numeric_limits<int>::max() - kEnvelopeBytes;
 
 // Consumes `message`, and never waits for a device. Calls `reply` exactly once, on any thread.
-void Infer(Service& service, grpc::ByteBuffer& message, Clock::time_point deadline, Reply reply);
+// `models` belongs to the calling thread.
+void Infer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
+           Clock::time_point deadline, Reply reply);
 
 }  // namespace opserve

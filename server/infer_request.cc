@@ -224,14 +224,6 @@ absl::Status CheckRequestedOutputs(const ModelInferRequest& request,
 
 }  // namespace
 
-absl::StatusOr<Model> FindModel(std::string_view name, std::string_view version) {
-  if (!version.empty() && version != kModelVersion) {
-    return Invalid("model version {} does not exist; expected {} or none", Quote(version),
-                   kModelVersion);
-  }
-  return Model::Parse(name);
-}
-
 absl::StatusOr<Job> MakeJob(Model model, const std::shared_ptr<ModelInferRequest>& request,
                             Clock::time_point received) {
   std::optional<BackendKind> backend;

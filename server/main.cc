@@ -7,8 +7,10 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "engine/devices.h"
 #include "engine/engine.h"
@@ -16,7 +18,9 @@
 #include "server/flags.h"
 #include "server/http_server.h"
 #include "server/metrics.h"
+#include "server/pipelines.h"
 #include "server/rpc_server.h"
+#include "server/warm_up.h"
 
 namespace opserve {
 namespace {
@@ -84,16 +88,51 @@ absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const Flags& flags, Metrics&
   return engine;
 }
 
+// Only a device's fault is an error: a request may supply what the samples lack, or run elsewhere.
+absl::Status Compile(const Pipeline& pipeline, Engine& engine) {
+  const std::string subject = fmt::format("{}: pipeline '{}'", pipeline.place, pipeline.name);
+  const absl::StatusOr<std::vector<Job>> samples = MakeSampleJobs(pipeline.model);
+  if (!samples.ok()) {
+    spdlog::warn("{} takes no sample input, so it is not compiled ahead: {}", subject,
+                 std::string(samples.status().message()));
+    return absl::OkStatus();
+  }
+  std::set<BackendKind> backends;
+  for (const Device& device : engine.devices()) {
+    if (device.problem.empty() && device.backend != BackendKind::kCpu) {
+      backends.insert(device.backend);
+    }
+  }
+  for (const BackendKind backend : backends) {
+    const absl::Status status = WarmUp(engine, backend, *samples);
+    const std::string cause(status.message());
+    if (status.ok()) {
+      spdlog::info("{} is compiled on {}", subject, NameOf(backend));
+    } else if (absl::IsUnimplemented(status) || absl::IsResourceExhausted(status)) {
+      spdlog::warn("{} is not compiled on {}: {}", subject, NameOf(backend), cause);
+    } else {
+      return Error(status.code(), "{} fails on {}: {}", subject, NameOf(backend), cause);
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Serve(const Flags& flags) {
   const sigset_t stop_signals = BlockStopSignals();
   TuneProcess();
   spdlog::info("Starting opserved {}", OPSERVE_VERSION);
 
+  std::vector<Pipeline> pipelines;
+  if (flags.pipelines_path) {
+    ASSIGN_OR_RETURN(pipelines, ReadPipelines(*flags.pipelines_path));
+    spdlog::info("Pipelines in {}: {}", *flags.pipelines_path, pipelines.size());
+  }
   Metrics metrics;
   ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, StartEngine(flags, metrics));
-  Service service{*engine, metrics};
+  Service service{*engine, metrics, pipelines};
   ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> http,
                    HttpServer::Start(*flags.metrics_listen, service));
+  for (const Pipeline& pipeline : pipelines) RETURN_IF_ERROR(Compile(pipeline, *engine));
   ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc,
                    RpcServer::Start(flags.listen, flags.max_request_bytes, service));
 

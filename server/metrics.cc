@@ -66,21 +66,16 @@ Metrics::Metrics()
       device_up_(Register(prometheus::BuildGauge(), registry_, "opserve_device_up",
                           "1 for a device that takes requests, else 0.")) {}
 
-Metrics::ModelSeries& Metrics::ForModel(const absl::StatusOr<Model>& model) {
-  std::string label = model.ok() ? model->Label() : "(invalid)";
-  {
-    const std::shared_lock lock(models_mutex_);
-    auto found = models_.find(label);
-    // The catalogue bounds the lone operators, so chains cannot crowd them out.
-    if (found == models_.end() && models_.size() >= kMaxModelLabels && model.ok() &&
-        model->steps().size() > 1) {
-      label = "(other)";
-      found = models_.find(label);
-    }
-    if (found != models_.end()) return found->second;
-  }
+Metrics::ModelSeries& Metrics::ForName(const std::string& label) {
   const std::lock_guard lock(models_mutex_);
   return models_.try_emplace(label, *this, label).first->second;
+}
+
+Metrics::ModelSeries& Metrics::ForChain(const std::string& label) {
+  const std::lock_guard lock(models_mutex_);
+  const std::string kept =
+      models_.size() < kMaxModelLabels || models_.contains(label) ? label : "(other)";
+  return models_.try_emplace(kept, *this, kept).first->second;
 }
 
 void Metrics::RecordBatch(BackendKind backend, size_t requests, const RunReport& report) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <absl/container/node_hash_map.h>
-#include <absl/status/statusor.h>
+#include <absl/status/status.h>
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
@@ -10,8 +10,8 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <mutex>
 #include <optional>
-#include <shared_mutex>
 #include <string>
 
 #include "engine/engine.h"
@@ -45,8 +45,12 @@ class Metrics {
 
   Metrics();
 
-  // Requests that name no valid model are all counted as "(invalid)".
-  ModelSeries& ForModel(const absl::StatusOr<Model>& model);
+  // For a label that callers cannot invent, such as an operator's or a pipeline's name. Chains
+  // never crowd it out.
+  ModelSeries& ForName(const std::string& label);
+
+  // For an inline chain, of which there is no end.
+  ModelSeries& ForChain(const std::string& label);
 
   void RecordBatch(BackendKind backend, size_t requests, const RunReport& report);
 
@@ -69,7 +73,7 @@ class Metrics {
   prometheus::Family<prometheus::Gauge>& device_up_;
 
   std::array<BackendSeries, kBackends> backends_{};
-  std::shared_mutex models_mutex_;
+  std::mutex models_mutex_;
   absl::node_hash_map<std::string, ModelSeries> models_;
 };
 

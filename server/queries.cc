@@ -4,7 +4,7 @@
 
 #include "engine/catalogue.h"
 #include "engine/status.h"
-#include "server/infer_request.h"
+#include "server/model_names.h"
 
 namespace opserve {
 namespace {
@@ -30,7 +30,10 @@ void Describe(const OperatorSpec& spec, v1::Operator& op) {
   for (const AttributeSpec& attribute : spec.attributes) Describe(attribute, *op.add_attributes());
   for (const std::string_view input : spec.inputs) op.add_inputs(std::string(input));
   for (const std::string_view output : spec.outputs) op.add_outputs(std::string(output));
-  for (const DataType type : kValueTypes) op.add_datatypes(std::string(NameOf(type)));
+  for (const DataType type : kValueTypes) {
+    // Only `x` can be quantized.
+    if (IsFloat(type) || spec.inputs.front() == "x") op.add_datatypes(std::string(NameOf(type)));
+  }
 }
 
 }  // namespace
@@ -52,7 +55,7 @@ absl::StatusOr<inference::ServerReadyResponse> ServerReady(const Service& servic
 absl::StatusOr<inference::ModelReadyResponse> ModelReady(
     const Service& service, const inference::ModelReadyRequest& request) {
   inference::ModelReadyResponse response;
-  response.set_ready(service.ready && FindModel(request.name(), request.version()).ok());
+  response.set_ready(service.ready && FindModel(service, request.name(), request.version()).ok());
   return response;
 }
 
@@ -66,8 +69,8 @@ absl::StatusOr<inference::ServerMetadataResponse> ServerMetadata(
 }
 
 absl::StatusOr<inference::ModelMetadataResponse> ModelMetadata(
-    const Service&, const inference::ModelMetadataRequest& request) {
-  ASSIGN_OR_RETURN(const Model model, FindModel(request.name(), request.version()));
+    const Service& service, const inference::ModelMetadataRequest& request) {
+  ASSIGN_OR_RETURN(const Model model, FindModel(service, request.name(), request.version()));
   inference::ModelMetadataResponse response;
   response.set_name(request.name());
   response.add_versions(std::string(kModelVersion));
@@ -77,12 +80,17 @@ absl::StatusOr<inference::ModelMetadataResponse> ModelMetadata(
   return response;
 }
 
-absl::StatusOr<v1::ListOperatorsResponse> ListOperators(const Service&,
+absl::StatusOr<v1::ListOperatorsResponse> ListOperators(const Service& service,
                                                         const v1::ListOperatorsRequest&) {
   v1::ListOperatorsResponse response;
   for (const OperatorSpec& spec : Catalogue()) Describe(spec, *response.add_operators());
   for (const AttributeSpec& spec : ChainAttributes()) {
     Describe(spec, *response.add_chain_attributes());
+  }
+  for (const Pipeline& pipeline : service.pipelines) {
+    v1::Pipeline& entry = *response.add_pipelines();
+    entry.set_name(pipeline.name);
+    entry.set_chain(pipeline.chain);
   }
   return response;
 }

@@ -70,7 +70,7 @@ std::vector<UnaryMethod> Methods(InferenceService* inference, AdminService* admi
   using std::bind_front;
   return {
       {bind_front(&InferenceService::RequestModelInfer, inference),
-       bind_front(Infer, std::ref(service))},
+       bind_front(Infer, std::ref(service), ModelCache(service))},
       {bind_front(&InferenceService::RequestServerLive, inference), Query(service, ServerLive)},
       {bind_front(&InferenceService::RequestServerReady, inference), Query(service, ServerReady)},
       {bind_front(&InferenceService::RequestModelReady, inference), Query(service, ModelReady)},
@@ -97,14 +97,11 @@ void SetTransportOptions(grpc::ServerBuilder& builder, size_t max_request_bytes)
 struct RpcServer::Grpc {
   InferenceService inference;
   AdminService admin;
-  std::vector<UnaryMethod> methods;
   std::list<CallQueue> queues;
   std::unique_ptr<grpc::Server> server;
 };
 
-RpcServer::RpcServer(Service& service) : service_(service), grpc_(std::make_unique<Grpc>()) {
-  grpc_->methods = Methods(&grpc_->inference, &grpc_->admin, service);
-}
+RpcServer::RpcServer(Service& service) : service_(service), grpc_(std::make_unique<Grpc>()) {}
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(std::span<const Address> addresses,
                                                             size_t max_request_bytes,
@@ -136,7 +133,9 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(std::span<const Addr
     grpc.server->GetHealthCheckService()->SetServingStatus(name, true);
   }
   service.ready = true;
-  for (auto& queue : queues) grpc.queues.emplace_back(std::move(queue), grpc.methods);
+  for (auto& queue : queues) {
+    grpc.queues.emplace_back(std::move(queue), Methods(&grpc.inference, &grpc.admin, service));
+  }
   return self;
 }
 

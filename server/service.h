@@ -1,9 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <span>
 
 #include "engine/engine.h"
 #include "server/metrics.h"
+#include "server/pipelines.h"
 
 namespace opserve {
 
@@ -11,6 +13,7 @@ namespace opserve {
 struct Service {
   Engine& engine;
   Metrics& metrics;
+  std::span<const Pipeline> pipelines;
   std::atomic<bool> ready = false;  // True from when gRPC serves until it begins to stop.
 };
 
