@@ -156,6 +156,9 @@ absl::StatusOr<OperatorList> DecodeOperatorList(absl::StatusOr<grpc::ByteBuffer>
                               .outputs = {op.outputs().begin(), op.outputs().end()},
                               .types = {op.datatypes().begin(), op.datatypes().end()}});
   }
+  for (const v1::Pipeline& pipeline : message.pipelines()) {
+    list.pipelines.push_back({pipeline.name(), pipeline.chain()});
+  }
   return list;
 }
 

@@ -47,7 +47,13 @@ bool IsJson(const std::string& source) {
           !source.ends_with(".npy"));
 }
 
-absl::StatusOr<TensorView> LoadInput(const std::string& source,
+// JSON and NumPy both default to float64, which stands for the type that the input usually has.
+DataType DefaultType(std::string_view name, DataType read) {
+  if (read != DataType::kFp64) return read;
+  return name == "classes" ? DataType::kInt64 : DataType::kFp32;
+}
+
+absl::StatusOr<TensorView> LoadInput(std::string_view name, const std::string& source,
                                      const std::optional<std::string>& type_name) {
   std::optional<DataType> type;
   if (type_name && !(type = ParseDataType(absl::AsciiStrToUpper(*type_name)))) {
@@ -56,8 +62,7 @@ absl::StatusOr<TensorView> LoadInput(const std::string& source,
   }
   absl::StatusOr<TensorView> tensor = IsJson(source) ? ParseJsonTensor(source) : ReadNpy(source);
   if (!tensor.ok()) return tensor;
-  return Convert(*tensor,
-                 type.value_or(tensor->type == DataType::kFp64 ? DataType::kFp32 : tensor->type));
+  return Convert(*tensor, type.value_or(DefaultType(name, tensor->type)));
 }
 
 absl::StatusOr<Request> MakeRequest(const CallArguments& arguments) {
@@ -73,8 +78,9 @@ absl::StatusOr<Request> MakeRequest(const CallArguments& arguments) {
   for (const auto& [key, source] : *inputs) {
     const size_t colon = key.find(':');
     const std::string name = key.substr(0, colon);
-    absl::StatusOr<TensorView> tensor = LoadInput(
-        source, colon == std::string::npos ? std::nullopt : std::optional(key.substr(colon + 1)));
+    absl::StatusOr<TensorView> tensor =
+        LoadInput(name, source,
+                  colon == std::string::npos ? std::nullopt : std::optional(key.substr(colon + 1)));
     if (!tensor.ok()) return internal::Annotate("input " + name, tensor.status());
     if (!request.inputs.emplace(name, *std::move(tensor)).second) return GivenTwice(name);
   }

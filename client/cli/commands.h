@@ -22,7 +22,7 @@ struct CallArguments {
 
 absl::Status RunCall(const Client& client, const CallArguments& arguments);
 
-// Lists every operator or, given a name, says all that there is about one.
+// Lists every operator and pipeline or, given a name, says all that there is about one.
 absl::Status RunOps(const Client& client, const std::string& name);
 
 // Fails, after printing, if the server is not ready.

@@ -23,8 +23,9 @@ std::string Signature(const OperatorInfo& op) {
 }
 
 std::string Tensors(const OperatorInfo& op) {
-  return fmt::format("{} -> {}, where x is {}", fmt::join(op.inputs, ", "),
-                     fmt::join(op.outputs, ", "), fmt::join(op.types, ", "));
+  return fmt::format(
+      "{} -> {}, where {} is {}", fmt::join(op.inputs, ", "), fmt::join(op.outputs, ", "),
+      op.inputs.empty() ? "the input" : op.inputs.front(), fmt::join(op.types, ", "));
 }
 
 std::string FormatAttributes(const std::vector<AttributeInfo>& attributes) {
@@ -48,7 +49,10 @@ void PrintOperators(const OperatorList& list) {
     }
     std::cout << Escape(heading) << '\n' << FormatTable(std::move(table)) << '\n';
   }
-  std::cout << "Every operator also takes\n" << FormatAttributes(list.chain_attributes);
+  std::cout << "Every operator on x also takes\n" << FormatAttributes(list.chain_attributes);
+  Table pipelines;
+  for (const auto& [name, chain] : list.pipelines) pipelines.push_back({name, chain});
+  if (!pipelines.empty()) std::cout << "\nPipelines\n" << FormatTable(std::move(pipelines));
 }
 
 }  // namespace
@@ -67,8 +71,13 @@ absl::Status RunOps(const Client& client, const std::string& name) {
               << FormatAttributes(op.attributes);
     return absl::OkStatus();
   }
+  for (const PipelineInfo& pipeline : list->pipelines) {
+    if (!absl::EqualsIgnoreCase(pipeline.name, name)) continue;
+    std::cout << Escape(pipeline.name + " = " + pipeline.chain) << '\n';
+    return absl::OkStatus();
+  }
   return absl::NotFoundError(
-      fmt::format("there is no operator {}; `opserve ops` lists them", name));
+      fmt::format("there is no operator or pipeline {}; `opserve ops` lists them", name));
 }
 
 absl::Status RunStatus(const Client& client) {

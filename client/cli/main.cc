@@ -15,14 +15,14 @@ namespace {
 constexpr const char* kProgram = "opserve";
 constexpr int kUsageError = 2;
 constexpr const char* kExamples = R"(Examples:
-  opserve call softmax x=logits.npy
+  opserve call 'softmax | top_k(k=5)' x=logits.npy
   opserve call sigmoid 'x=[-1, 0, 1]' --json
   opserve call softmax 'x:UINT8=[0, 10, 20]' -p x_scale=0.1
   opserve call 'roi_pool(pooled_h=7, pooled_w=7)' x=map.npy rois=boxes.npy -o y=pooled.npy)";
 
 CLI::App* AddCall(CLI::App& app, CallArguments& arguments) {
-  CLI::App* call = app.add_subcommand("call", "Run an operator or a chain");
-  call->add_option("model", arguments.model, "The computation, such as 'softmax(beta=2)'")
+  CLI::App* call = app.add_subcommand("call", "Run an operator, a chain or a pipeline");
+  call->add_option("model", arguments.model, "The computation, such as 'softmax | top_k(k=5)'")
       ->required();
   call->add_option("inputs", arguments.inputs,
                    "NAME=FILE.npy or NAME=JSON; NAME:TYPE= converts the values to TYPE")
@@ -50,9 +50,10 @@ int Main(int argc, char** argv) {
 
   CallArguments call_arguments;
   const CLI::App* call = AddCall(app, call_arguments);
-  CLI::App* ops = app.add_subcommand("ops", "List the operators, attributes, defaults and types");
+  CLI::App* ops =
+      app.add_subcommand("ops", "List the operators, attributes, defaults, types and pipelines");
   std::string operator_name;
-  ops->add_option("name", operator_name, "Describe this operator alone");
+  ops->add_option("name", operator_name, "Describe this operator or pipeline alone");
   app.add_subcommand("status", "Show the server's version, devices and health");
 
   try {

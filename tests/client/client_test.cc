@@ -163,6 +163,17 @@ TEST_F(ClientTest, DescribesTheServer) {
   EXPECT_THAT(list.chain_attributes, Contains(::testing::Field(&AttributeInfo::name, "x_scale")));
 }
 
+TEST_F(ClientTest, ReadsSeveralOutputsAndSendsBools) {
+  const std::vector<float> x = {3, -1, 2};
+  const Response response = client_
+                                .Call({.model = "abs | top_k",
+                                       .inputs = {{"x", TensorView::Of(x, {3})}},
+                                       .parameters = {{"k", 2}, {"largest", false}}})
+                                .value();
+  EXPECT_THAT(Elements<float>(response.Find("values")), ElementsAre(1, 2));
+  EXPECT_THAT(Elements<int64_t>(response.Find("indices")), ElementsAre(1, 2));
+}
+
 TEST(ConnectionTest, RefusesWhatIsNotAnAddress) {
   for (const char* address : {"", "localhost", "8001", ":8001", "localhost:", "localhost:70000",
                               "http://localhost:8001", "unix:"}) {

@@ -48,6 +48,7 @@ struct FakeAdmin : v1::Admin::Service {
     op.set_summary(kText);
     op.add_inputs(kText);
     response->add_chain_attributes()->set_name(kText);
+    response->add_pipelines()->set_chain(kText);
     return grpc::Status::OK;
   }
 

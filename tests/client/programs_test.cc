@@ -87,6 +87,36 @@ TEST_F(ProgramsTest, CallReadsAndSavesFiles) {
   EXPECT_THAT(Elements<float>(cli::ReadNpy(folder_.Path("the y.npy"))), ElementsAre(2, 3));
 }
 
+TEST_F(ProgramsTest, CallPrintsAndSavesSeveralOutputs) {
+  const std::string call = "opserve call 'relu | top_k(k=2)' 'x=[5, -1, 7]' ";
+  EXPECT_EQ(Output(call + "--json"), "{\"values\": [7, 5], \"indices\": [2, 0]}\n");
+  EXPECT_EQ(Output(call + "-p largest=false -o indices=i.npy"),
+            "values: FP32 [2]\n  [0]  0\n  [1]  5\n"
+            "indices: INT64 [2], saved to i.npy\n"
+            "ran on cpu, in a batch of 1\n");
+  EXPECT_THAT(Elements<int64_t>(cli::ReadNpy(folder_.Path("i.npy"))), ElementsAre(1, 0));
+}
+
+TEST_F(ProgramsTest, CallSendsClassesAsIntegers) {
+  const std::string nms =
+      "opserve call 'nms(iou_threshold=0.5)' 'boxes=[[0, 0, 9, 9], [0, 0, 9, 8]]' "
+      "'scores=[0.2, 0.7]' --json ";
+  EXPECT_EQ(Output(nms), "{\"indices\": [1]}\n");
+  EXPECT_EQ(Output(nms + "'classes=[3, 4]'"), "{\"indices\": [1, 0]}\n");
+  EXPECT_EQ(Output(nms + "'classes:UINT8=[3, 3]'"), "{\"indices\": [1]}\n");
+  EXPECT_EQ(Output(nms + "-p score_threshold=0.9"), "{\"indices\": []}\n");
+  EXPECT_THAT(Error(nms + "'classes=[3, 4.5]'"), AllOf(HasSubstr("classes"), HasSubstr("4.5")));
+}
+
+TEST_F(ProgramsTest, OpsListsPipelines) {
+  const ServerProcess server(
+      {"--backend=cpu", "--pipelines", folder_.Write("chains", "Best = softmax | argmax")});
+  EXPECT_THAT(Run("opserve ops", server.address()).out,
+              HasSubstr("\nPipelines\n  Best  softmax | argmax\n"));
+  EXPECT_EQ(Run("opserve ops best", server.address()).out, "Best = softmax | argmax\n");
+  EXPECT_THAT(Output("opserve ops"), Not(HasSubstr("Pipelines")));
+}
+
 TEST_F(ProgramsTest, CallNamesTheCauseOfAFailure) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"sofmax x=1", "NOT_FOUND"},
@@ -138,7 +168,7 @@ TEST_F(ProgramsTest, DescribesItselfAndTheServer) {
               AllOf(HasSubstr("softmax(axis=-1, beta=1)"),
                     HasSubstr("x, rois -> y, where x is FP32"), HasSubstr("x_scale")));
   EXPECT_THAT(Output("opserve ops roi_pool"), ContainsRegex("pooled_h .* required.*default caffe"));
-  EXPECT_THAT(Error("opserve ops none"), HasSubstr("no operator none"));
+  EXPECT_THAT(Error("opserve ops none"), HasSubstr("no operator or pipeline none"));
 }
 
 TEST_F(ProgramsTest, EscapesTheServersText) {
@@ -160,6 +190,7 @@ TEST_F(ProgramsTest, TheResNetExampleFindsTheCat) {
   EXPECT_THAT(Output(example + R"("$EXAMPLES/resnet")"),
               AllOf(HasSubstr("FP32 logits, on cpu\n   96.1%  Egyptian cat\n    1.8%  tabby\n"),
                     ContainsRegex("UINT8 logits, on cpu\n +9[56]\\..%  Egyptian cat\n"),
+                    ContainsRegex("where not 0\n.* 24[56]/256  Egyptian cat\n"),
                     ContainsRegex("left eye +1.00 +0.83 +0.42 +0.40 +0.49\n")));
   EXPECT_THAT(Error(example + "."), HasSubstr("logits.npy: No such file"));
 }

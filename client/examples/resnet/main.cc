@@ -4,14 +4,12 @@
 #include <absl/flags/usage.h>
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cmath>
 #include <fstream>
 #include <iostream>
 #include <numeric>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "client/cli/npy.h"
@@ -24,7 +22,7 @@ ABSL_FLAG(std::string, server, std::string(opserve::Client::kDefaultAddress),
 namespace opserve {
 namespace {
 
-constexpr size_t kClassesShown = 5;
+constexpr const char* kClassify = "softmax | top_k(k=5)";
 constexpr const char* kPool = "roi_pool(pooled_h=2, pooled_w=2, spatial_scale=0.0625)";
 
 // Reads the example's files, and keeps the first error.
@@ -63,34 +61,43 @@ class DataFolder {
   absl::Status status_;
 };
 
-// T is the type of `logits`, and so of the probabilities.
-template <typename T>
+// One call gives the likeliest classes; the other 995 probabilities never leave the server.
 absl::Status Classify(const Client& client, const TensorView& logits,
                       const std::vector<std::string>& classes) {
-  const absl::StatusOr<std::span<const T>> x = logits.Values<T>();
-  if (!x.ok()) return x.status();
+  if (logits.shape != std::vector<int64_t>{1, std::ssize(classes)}) {
+    return absl::InvalidArgumentError("classes.txt must name each logit");
+  }
+  const absl::StatusOr<Response> response =
+      client.Call({.model = kClassify, .inputs = {{"x", logits}}});
+  if (!response.ok()) return response.status();
+  const absl::StatusOr<std::span<const float>> values = response->Values<float>("values");
+  if (!values.ok()) return values.status();
+  const absl::StatusOr<std::span<const int64_t>> indices = response->Values<int64_t>("indices");
+  if (!indices.ok()) return indices.status();
+
+  cli::Table table;
+  for (size_t i = 0; i < values->size(); ++i) {
+    table.push_back({fmt::format("{:5.1f}%", 100 * (*values)[i]), classes.at((*indices)[i])});
+  }
+  std::cout << fmt::format("{} of {} logits, on {}\n{}\n", kClassify, NameOf(logits.type),
+                           cli::Escape(response->backend), cli::FormatTable(table));
+  return absl::OkStatus();
+}
+
+// A lone softmax of 8-bit logits is integer arithmetic, and gives the same bytes on every device.
+absl::Status ShowExactSoftmax(const Client& client, const TensorView& logits,
+                              const std::vector<std::string>& classes) {
   const absl::StatusOr<Response> response =
       client.Call({.model = "softmax", .inputs = {{"x", logits}}});
   if (!response.ok()) return response.status();
-  const absl::StatusOr<std::span<const T>> y = response->Values<T>("y");
+  const absl::StatusOr<std::span<const uint8_t>> y = response->Values<uint8_t>("y");
   if (!y.ok()) return y.status();
-  if (x->size() != classes.size() || y->size() != classes.size()) {
-    return absl::InvalidArgumentError("classes.txt must name each logit");
-  }
 
-  // In 8 bits many probabilities are equal, and the logits break the ties.
-  std::vector<size_t> order(classes.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, std::greater(), [&](size_t i) { return std::tuple((*y)[i], (*x)[i]); });
-  order.resize(std::min(order.size(), kClassesShown));
-
-  const auto [scale, zero_point] = response->Find("y")->quantization.value_or(Quantization{1, 0});
   cli::Table table;
-  for (const size_t i : order) {
-    const double probability = ((*y)[i] - static_cast<double>(zero_point)) * scale;
-    table.push_back({fmt::format("{:5.1f}%", 100 * probability), classes[i]});
+  for (size_t i = 0; i < y->size(); ++i) {
+    if ((*y)[i] > 0) table.push_back({fmt::format("{:3}/256", (*y)[i]), classes.at(i)});
   }
-  std::cout << fmt::format("softmax of {} logits, on {}\n{}\n", NameOf(logits.type),
+  std::cout << fmt::format("The bit-exact softmax from UINT8 to UINT8, on {}, where not 0\n{}\n",
                            cli::Escape(response->backend), cli::FormatTable(table));
   return absl::OkStatus();
 }
@@ -143,8 +150,9 @@ absl::Status Run(const std::string& address, DataFolder data) {
 
   const absl::StatusOr<Client> client = Client::Create(address);
   absl::Status status = client.status();
-  if (status.ok()) status = Classify<float>(*client, logits, classes);
-  if (status.ok()) status = Classify<uint8_t>(*client, quantized, classes);
+  if (status.ok()) status = Classify(*client, logits, classes);
+  if (status.ok()) status = Classify(*client, quantized, classes);
+  if (status.ok()) status = ShowExactSoftmax(*client, quantized, classes);
   if (status.ok()) status = CompareBoxes(*client, map, boxes, box_names);
   return status;
 }

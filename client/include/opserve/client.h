@@ -33,7 +33,7 @@ class Connection;
 struct Request {
   using Parameter = std::variant<bool, int64_t, double, std::string>;
 
-  std::string model;  // The computation, such as "softmax(beta=2)".
+  std::string model;  // A chain, such as "softmax | top_k(k=5)", or a pipeline's name.
   std::map<std::string, TensorView> inputs{};
   std::map<std::string, Parameter> parameters{};  // Attributes that `model` does not spell out.
   std::string backend{};                          // Such as "opencl"; empty lets the server choose.

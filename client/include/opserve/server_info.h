@@ -19,12 +19,19 @@ struct OperatorInfo {
   std::vector<AttributeInfo> attributes;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  std::vector<std::string> types;  // Those that `x` may have, such as "FP32".
+  std::vector<std::string> types;  // Those that the first input may have, such as "FP32".
+};
+
+// A chain that the server has a name for.
+struct PipelineInfo {
+  std::string name;
+  std::string chain;
 };
 
 struct OperatorList {
   std::vector<OperatorInfo> operators;
   std::vector<AttributeInfo> chain_attributes;  // The x_ and y_ attributes, which all of them take.
+  std::vector<PipelineInfo> pipelines;
 };
 
 struct ServerStatus {
