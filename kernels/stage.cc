@@ -63,6 +63,11 @@ Size SizeOf(const Operation& operation) {
 
 }  // namespace
 
+float Suppression::FloatThreshold() const {
+  const auto nearest = static_cast<float>(iou_threshold);
+  return nearest > iou_threshold ? std::nextafter(nearest, 0.0f) : nearest;
+}
+
 size_t Stage::x_bytes() const { return SizeOf(operation).x * opserve::SizeOf(x.type); }
 size_t Stage::y_bytes() const { return SizeOf(operation).y * opserve::SizeOf(y.type); }
 

@@ -168,6 +168,9 @@ struct Suppression {
   int64_t first_image = 0;  // The number of x's first image, for the rows.
   std::shared_ptr<const std::vector<Candidate>> candidates;
 
+  // A float is above `iou_threshold` exactly when it is above this, the largest float that is not.
+  float FloatThreshold() const;
+
   // Values of x for one anchor.
   int64_t fields() const {
     return source == Source::kCandidates ? 0 : classes + (source == Source::kYoloV5 ? 5 : 4);

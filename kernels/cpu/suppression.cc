@@ -76,11 +76,8 @@ void ReadYoloV5(const Suppression& op, const Source& x, int64_t first,
 // The boxes kept so far, field by field in blocks.
 class Kept {
  public:
-  explicit Kept(const Suppression& op) : agnostic_(op.class_agnostic) {
-    // A float is above the double exactly when it is above the largest float that is not.
-    threshold_ = static_cast<float>(op.iou_threshold);
-    if (threshold_ > op.iou_threshold) threshold_ = std::nextafter(threshold_, 0.0f);
-  }
+  explicit Kept(const Suppression& op)
+      : agnostic_(op.class_agnostic), threshold_(op.FloatThreshold()) {}
 
   // Keeps the box unless one that is kept overlaps it too much.
   bool Offer(const Candidate& box) {

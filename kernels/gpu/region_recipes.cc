@@ -9,13 +9,10 @@ namespace {
 
 // A quotient rounds to a float above the threshold once it is past the middle between the first
 // such float and the one before.
-void SetCutoff(double iou_threshold, SuppressionRecord& record) {
-  const double threshold = std::max(iou_threshold, 1e-30);  // Nothing real lies below this.
-  auto below = static_cast<float>(threshold);
-  if (below > threshold) below = std::nextafter(below, 0.0f);
+void SetCutoff(const Suppression& op, SuppressionRecord& record) {
+  const float below = op.FloatThreshold();
   const double middle = (double{below} + std::nextafter(below, 2.0f)) / 2;
-  record.cutoff = static_cast<float>(middle);
-  record.cutoff_exponent = std::ilogb(below) - 24;
+  record.cutoff_exponent = std::ilogb(middle) - 24;
   record.cutoff_significand = static_cast<int>(std::ldexp(middle, -record.cutoff_exponent));
 }
 
@@ -105,7 +102,7 @@ void Planner::operator()(const Suppression& op) {
                               .entries = Narrow(sorted.slot),
                               .line_entries = Narrow(sorted.length),
                               .blocks = Narrow(blocks)};
-  SetCutoff(op.iou_threshold, record);
+  SetCutoff(op, record);
   AddPass(ProgramFor(Kernel::kCandidates, kLoads), anchors, record);
   std::rotate(recipe_.passes.begin(), recipe_.passes.end() - 1, recipe_.passes.end());
 

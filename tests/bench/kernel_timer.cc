@@ -1,4 +1,5 @@
 // The engine behind a C interface, so that kernels.py can time it beside its peers in one process.
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <string>
@@ -54,14 +55,13 @@ absl::Status Time(const char* backend, const char* name, std::span<const TensorV
                   int repeats, Timing& timing) {
   ASSIGN_OR_RETURN(const OpenDevice* device, Open(backend));
   ASSIGN_OR_RETURN(const Model model, Model::Parse(name));
-  std::vector<Tensor> tensors;
-  for (const TensorView& view : views) {
-    ASSIGN_OR_RETURN(Tensor tensor, Borrow(view));
-    tensors.push_back(std::move(tensor));
+  std::vector<Tensor> inputs;
+  for (const TensorView& view : views.first(views.size() - model.DeclaredOutputs().size())) {
+    ASSIGN_OR_RETURN(Tensor input, Borrow(view));
+    inputs.push_back(std::move(input));
   }
-  ASSIGN_OR_RETURN(Job job, Job::Create(model, {tensors.begin(), tensors.end() - 1}));
-  job.outputs = {tensors.back()};
-  if (job.outputs[0].bytes().size() != job.output_bytes()) return Invalid("y has the wrong size");
+  views = views.subspan(inputs.size());
+  ASSIGN_OR_RETURN(Job job, Job::Create(model, std::move(inputs)));
 
   const Clock::time_point start = Clock::now();
   RETURN_IF_ERROR(job.Prepare());
@@ -69,12 +69,23 @@ absl::Status Time(const char* backend, const char* name, std::span<const TensorV
   if (!device->backend->Supports(job)) return absl::UnimplementedError("not on this back end");
   ASSIGN_OR_RETURN(const Seconds kernels, device->backend->TimeKernels(job, repeats));
   timing = {kernels.count(), prepare.count(), device->description.c_str()};
+
+  for (const Tensor& result : job.TakeResults()) {
+    ASSIGN_OR_RETURN(const Tensor output, Borrow(views.front()));
+    if (result.bytes().size() != output.bytes().size()) {
+      return Invalid("'{}' has shape {}; the peer's is {}", result.info().name,
+                     ToString(result.info().shape), ToString(output.info().shape));
+    }
+    std::ranges::copy(result.bytes(), output.bytes().begin());
+    views = views.subspan(1);
+  }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-// The last tensor is y. Returns null, or an error's text that lasts until the next call.
+// The inputs come first, then room for the outputs. Returns null, or an error's text that lasts
+// until the next call.
 extern "C" [[gnu::visibility("default")]] const char* TimeKernels(const char* backend,
                                                                   const char* model,
                                                                   const TensorView* tensors,

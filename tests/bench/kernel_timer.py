@@ -14,6 +14,7 @@ TYPE_NAMES = {
     torch.uint8: "UINT8",
     torch.int8: "INT8",
     torch.int16: "INT16",
+    torch.int64: "INT64",
 }
 
 
@@ -59,7 +60,7 @@ class KernelTimer:
     def measure(
         self, model: str, tensors: dict[str, torch.Tensor], rounds: int, repeats: int
     ) -> Measurement | None:
-        """Fills the last tensor, y. Gives medians, or None if the back end lacks the operator."""
+        """Fills the outputs, which follow the inputs. None if the back end lacks the operator."""
         views = (TensorView * len(tensors))(*(view_of(*item) for item in tensors.items()))
         timings = [Timing() for _ in range(rounds)]
         for timing in timings:

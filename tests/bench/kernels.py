@@ -49,31 +49,38 @@ def copy_us(moved_bytes: int, device: str) -> float:
 
 def check(case: Case, y: torch.Tensor, expected: torch.Tensor) -> None:
     """The bounds are the interface's, plus as much again for the peer's own error."""
+    y = y.to(expected.device)
     if case.exact:
         relative, absolute = 0.0, 0.0
+    elif y.dtype == torch.int64:  # Indices may differ where rounding decides a tie.
+        assert (y != expected).float().mean() < 1e-3, f"{case.name}: the indices differ"
+        return
     elif y.dtype.is_floating_point:
-        relative, absolute = 4e-5 + 2 * torch.finfo(y.dtype).eps, 2e-6
+        relative, absolute = 4e-5 + 2 * torch.finfo(y.dtype).eps, case.tolerance
     else:
         relative, absolute = 0.0, 1.0
-    torch.testing.assert_close(
-        y.to(expected.device).float(), expected.float(), rtol=relative, atol=absolute
-    )
+    torch.testing.assert_close(y.float(), expected.float(), rtol=relative, atol=absolute)
 
 
 def report(case: Case, timers: list[KernelTimer], device: str, devices: set[str]) -> None:
     inputs = {name: tensor.cpu() for name, tensor in case.make_inputs().items()}
     on_device = [tensor.to(device) for tensor in inputs.values()]
-    # torchvision's bins on a GPU can differ from those on a CPU, which opserve promises.
-    expected = case.peer(*(inputs.values() if case.exact else on_device))
+    # torchvision's results on a GPU can differ from those on a CPU, which opserve promises.
+    result = case.peer(*(inputs.values() if case.exact else on_device))
+    expected = result if isinstance(result, tuple) else (result,)
     peer = time_us(lambda: case.peer(*on_device), device)
-    copy = copy_us(expected.nbytes + sum(tensor.nbytes for tensor in on_device), device)
+    copy = copy_us(sum(tensor.nbytes for tensor in (*on_device, *expected)), device)
 
     for timer in timers:
-        y = torch.zeros_like(expected, device="cpu")
-        ours = timer.measure(case.model, {**inputs, "y": y}, ROUNDS, REPEATS)
+        outputs = {
+            f"y{i}": torch.zeros(y.shape, dtype=y.dtype, device="cpu")
+            for i, y in enumerate(expected)
+        }
+        ours = timer.measure(case.model, inputs | outputs, ROUNDS, REPEATS)
         if ours is None:
             continue
-        check(case, y, expected)
+        for y, wanted in zip(outputs.values(), expected, strict=True):
+            check(case, y, wanted)
         devices.add(f"{timer.backend}: {ours.device}")
         print(
             f"| {case.name} | {timer.backend} | {ours.kernel_us:.1f} | {ours.prepare_us:.0f} "

@@ -3,8 +3,11 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <future>
 
 #include "engine/backends/gl_objects.h"
+#include "engine/engine.h"
 #include "tests/unit/testing.h"
 
 namespace opserve {
@@ -18,6 +21,7 @@ using testing::ElementsAre;
 struct Script {
   Gpu::Limits limits = {.max_arena_bytes = 1 << 20, .max_group_size = 256};
   int kernel_group_limit = 256;
+  std::function<void(const Program&)> on_build = [](const Program&) {};
   absl::Status build_status;
   absl::Status execute_status;
   std::vector<std::string> built;
@@ -37,6 +41,7 @@ class FakeGpu final : public Gpu {
                                                     int group_size) override {
     EXPECT_LE(group_size, script_.limits.max_group_size);
     EXPECT_THAT(group_size, testing::AnyOf(64, 128, 256));
+    script_.on_build(program);
     if (!script_.build_status.ok()) return script_.build_status;
     if (group_size > script_.kernel_group_limit) return absl::OutOfRangeError("registers");
     script_.built.push_back(program.Name());
@@ -115,6 +120,45 @@ TEST_F(GpuBackendTest, GroupsShrinkUntilAKernelFits) {
   script_.kernel_group_limit = 32;
   EXPECT_THAT(RunAlone("relu", {Noise({4})}).status(),
               Fails(absl::StatusCode::kUnavailable, {"relu", "registers"}));
+}
+
+TEST_F(GpuBackendTest, AChainOfSeveralKernelsStaysOnTheDevice) {
+  const RunReport report =
+      Must(RunAlone("softmax(axis=0) | exp | top_k(k=2) | softmax", {Noise({100, 100})}));
+  EXPECT_EQ(report.launches, 3);
+  ASSERT_EQ(script_.rounds.size(), 1);
+  EXPECT_LT(script_.rounds[0].output, 100 * 100 * sizeof(float) / 10);
+}
+
+TEST_F(GpuBackendTest, BuildingANewChainStallsNoOtherCaller) {
+  std::promise<void> building;
+  std::promise<void> may_finish;
+  script_.on_build = [&](const Program& program) {
+    if (!program.Name().starts_with("gelu")) return;
+    building.set_value();
+    may_finish.get_future().wait_for(kPatience);
+  };
+  const Device device = {.backend = BackendKind::kOpenCl, .open = [&] {
+                           return MakeGpuBackend(std::make_unique<FakeGpu>(script_));
+                         }};
+  const std::unique_ptr<Engine> engine = Must(Engine::Start({device}, {}));
+  const auto submit = [&](std::string_view model) {
+    const auto answer = std::make_shared<std::promise<absl::Status>>();
+    Job job = MakeJob(model, {Noise({4})});
+    job.done = [answer](const absl::StatusOr<Answer>& result) {
+      answer->set_value(result.status());
+    };
+    engine->Submit(std::move(job));
+    return answer->get_future();
+  };
+
+  EXPECT_EQ(submit("relu").get(), absl::OkStatus());
+  std::future<absl::Status> slow = submit("gelu | softmax");
+  building.get_future().wait();
+  EXPECT_EQ(submit("relu").get(), absl::OkStatus());
+  EXPECT_EQ(slow.wait_for(Seconds{0}), std::future_status::timeout);
+  may_finish.set_value();
+  EXPECT_EQ(slow.get(), absl::OkStatus());
 }
 
 TEST_F(GpuBackendTest, AnEmptyJobNeverReachesTheDevice) {

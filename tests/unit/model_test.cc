@@ -202,5 +202,15 @@ TEST(Model, MetadataNeedsNoAttributes) {
   EXPECT_EQ(Parse("relu(x_dtype=INT8, y_dtype=BF16)").DeclaredOutputs()[0].type, DataType::kBf16);
 }
 
+TEST(Chains, ErrorsPointAtTheirPlace) {
+  EXPECT_THAT(ParseStatus("relu | sofmax"), Fails(absl::StatusCode::kNotFound, {"column 8"}));
+  EXPECT_THAT(ParseStatus("relu | top_k(k=0)"), IsInvalid("'k'", "column 14"));
+  EXPECT_THAT(ParseStatus("argmax | relu"), IsInvalid("ends a chain", "column 10"));
+  EXPECT_THAT(Job::Create(Must(Model::Parse("argmax(axis=0)")), {Noise({0})}).status(),
+              IsInvalid("empty", "column 1"));
+  EXPECT_THAT(Job::Create(Must(Model::Parse("relu | softmax(axis=2)")), {Noise({3})}).status(),
+              IsInvalid("'axis'", "column 8"));
+}
+
 }  // namespace
 }  // namespace opserve

@@ -96,11 +96,9 @@ STRUCT(SuppressionRecord) {
   int line_entries;  // of which each image has this many.
   int blocks;
   int block;  // The one that this launch settles.
-  // An IoU rounds to a float above the threshold once it is above this odd integer times a power
-  // of 2.
-  int cutoff_significand;
+  // An IoU rounds to a float above the threshold once it is above this cutoff.
+  int cutoff_significand;  // Of 25 bits.
   int cutoff_exponent;
-  float cutoff;  // The same, rounded.
 };
 
 // The table holds each box's image, then its ranges as RoiBins has them, then the taps.

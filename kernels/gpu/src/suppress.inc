@@ -23,8 +23,11 @@ FUNCTION int SlotOfBox(Record record, int image, int anchor) {
   return record.header.scratch + record.boxes + 2 * (image * record.anchors + anchor);
 }
 
-// The Min keeps a product from being fused into the sums of Overlaps. It changes no outcome.
-FUNCTION float AreaOf(float width, float height) { return Min(width * height, kLargestFinite); }
+// The comparison changes nothing, but keeps the product from being fused into the sum in Overlaps.
+FUNCTION float AreaOf(float width, float height) {
+  float area = width * height;
+  return area <= kLargestFinite ? area : kInfinity;
+}
 
 FUNCTION Box LoadBox(Memory memory, Record record, int image, int anchor) {
   int slot = SlotOfBox(record, image, anchor);
@@ -48,16 +51,17 @@ FUNCTION float SharedField(Memory memory, int field, int lane) {
   return AsFloat(shared_words[field * GROUP_SIZE + lane]);
 }
 
-FUNCTION uint SignificandOf(float real) { return (AsUint(real) & 0x7fffffu) | 0x800000u; }
+FUNCTION int SignificandOf(float real) { return (PackFloat(real) & 0x7fffff) | 0x800000; }
 
 // Whether part / whole, correctly rounded, is above the threshold. Shaders cannot divide like that,
-// so a near thing is decided on the significands, whose products' low 32 bits are then enough.
+// so this compares part with cutoff * whole, in integers of 48 or 49 bits.
 FUNCTION bool RatioExceeds(Record record, float part, float whole) {
-  float product = record.cutoff * whole;
-  if (!(Abs(part - product) < part * 4e-7f)) return part > product;
+  if (part < kSmallestNormal || PackFloat(Abs(whole)) >= PackFloat(kInfinity)) return false;
   int shift = (PackFloat(part) >> 23) - (PackFloat(whole) >> 23) - record.cutoff_exponent;
-  return ToInt((SignificandOf(part) << shift) -
-               ToUint(record.cutoff_significand) * SignificandOf(whole)) > 0;
+  if (shift < 24 || shift > 25) return shift > 25;
+  int2 left = MultiplyWide(SignificandOf(part), 1 << shift);
+  int2 right = MultiplyWide(SignificandOf(whole), record.cutoff_significand);
+  return left.x == right.x ? ToUint(left.y) > ToUint(right.y) : left.x > right.x;
 }
 
 // Whether the box that `lane` shared suppresses this one.
