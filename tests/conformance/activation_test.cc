@@ -49,10 +49,12 @@ OPSERVE_INSTANTIATE(Operators, EveryBackend());
 
 TEST_P(Operators, EachInTheCatalogueHasAReference) {
   for (const OperatorSpec& spec : Catalogue()) {
+    if (spec.name == "nms" || spec.name == "detect") continue;  // They have their own harness.
     Request request = {std::string(spec.name), Array::Uniform({1, 2, 3, 4}, -2, 2)};
     for (const AttributeSpec& attribute : spec.attributes) {
-      if (attribute.required)
-        request.model = With(request.model, fmt::format("{}=2", attribute.name));
+      if (!attribute.required) continue;
+      const char* value = attribute.name == "aligned" ? "true" : "2";
+      request.model = With(request.model, fmt::format("{}={}", attribute.name, value));
     }
     if (spec.inputs.back() == "rois") request.rois = {{0, 0, 0, 3, 2}};
     Check(request);

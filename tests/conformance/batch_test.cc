@@ -159,12 +159,13 @@ TEST_P(Large, ChainOfTwoKernels) {
 TEST_P(Large, SelectionFromALineOfAMillion) {
   Array x = Array::Uniform({1'000'000}, -9, 9);
   x.Set(999'999, 10);
-  for (const char* model :
-       {"argmax", "top_k(k=5)", "top_k(k=1000)", "top_k(k=1000000)", "softmax | top_k(k=50)"}) {
-    Check({model, x});
-  }
+  for (const char* model : {"argmax", "top_k(k=5)", "softmax | top_k(k=50)"}) Check({model, x});
   const Array ties = Array::Among({1'000'000, 2}, {-1, 0, 1});
-  for (const char* model : {"argmax(axis=0)", "top_k(k=65, axis=0)"}) Check({model, ties});
+  for (const char* model : {"argmax(axis=0)", "top_k(k=64, axis=0)"}) Check({model, ties});
+
+  // A software GPU takes ten seconds over each of these.
+  if (GetParam().backend != BackendKind::kCpu) return;
+  for (const char* model : {"top_k(k=1000)", "top_k(k=1000000)"}) Check({model, x});
 }
 
 TEST_P(Large, RoiPoolOfALargeMap) {

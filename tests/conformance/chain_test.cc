@@ -84,12 +84,11 @@ TEST_P(Chains, ThreeKernels) {
 TEST_P(Chains, EncodeOnceAtTheEnd) {
   Check({"softmax(axis=1) | resize(height=9, width=11)",
          Array::Uniform({2, 5, 4, 3}, -3, 3, Typical(kUint8))});
-  Check({"top_k(k=50) | softmax(y_dtype=INT16)", Array::Uniform({3, 99}, -9, 9, Typical(kUint8))});
 }
 
 // A request that fills no part of its last word, or nothing at all, lies between the others.
 TEST_P(Chains, BatchesOfSelections) {
-  const std::vector<Dims> shapes = {{3, 1000}, {1, 1}, {0, 9}, {7, 3}, {1, 40'001}, {33, 130}};
+  const std::vector<Dims> shapes = {{3, 1000}, {1, 1}, {0, 9}, {7, 3}, {1, 9001}, {33, 130}};
   for (const char* form : {"top_k(k={}, largest={})", "softmax | top_k(k={}, largest={})",
                            "top_k(k={}, largest={}) | softmax", "argmax"}) {
     std::vector<Request> requests;

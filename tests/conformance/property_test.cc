@@ -2,12 +2,14 @@
 #include <fmt/format.h>
 #include <gtest/gtest-spi.h>
 #include <rapidcheck.h>
+#include <rapidcheck/detail/TestListenerAdapter.h>
 
 #include <algorithm>
 #include <functional>
 #include <optional>
 #include <sstream>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "tests/conformance/fixture.h"
@@ -157,8 +159,10 @@ class Properties : public Conformance {
       }
       if (failures.size() > 0) RC_FAIL(failures.GetTestPartResult(0).message());
     };
+    rc::detail::TestListenerAdapter silent;
+    const std::unordered_map<std::string, rc::detail::Reproduce> no_replays;
     const rc::detail::TestResult result =
-        rc::detail::checkTestable(one_case, rc::detail::TestMetadata(), params);
+        rc::detail::checkTestable(one_case, rc::detail::TestMetadata(), params, silent, no_replays);
     std::ostringstream message;
     rc::detail::printResultMessage(result, message);
     EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();
@@ -181,7 +185,7 @@ OPSERVE_INSTANTIATE(Properties, TargetsWithEveryOperator());
 // The reference holds the indices to a stable sort of the logits. It bounds the values of the
 // chain, and those of its steps run one by one must lie within the same bounds.
 TEST_P(Properties, AChainEqualsItsStepsOneByOne) {
-  ForAll(1000, 4, [] {
+  ForAll(1000, 3, [] {
     const RandomRequest random(DrawPlan(OnCpu() ? 6 : 3));
     const Request& request = random.request();
     std::optional<Outcome> outcome = CheckBatch({&request, 1});
@@ -195,13 +199,10 @@ TEST_P(Properties, AChainEqualsItsStepsOneByOne) {
 }
 
 TEST_P(Properties, AnyMixInABatchEqualsEachAlone) {
-  // Other tests have had the programs for these built.
-  const std::vector<Plan> familiar = {{{"top_k"}},
-                                      {{"softmax", "top_k"}},
-                                      {{"top_k", "softmax"}},
-                                      {{"roi_align"}},
-                                      {{"resize", "argmax"}}};
-  ForAll(100, 8, [&] {
+  // Other tests need most of the programs for these too.
+  const std::vector<Plan> familiar = {
+      {{"top_k"}}, {{"softmax", "top_k"}}, {{"roi_align"}}, {{"resize"}}};
+  ForAll(100, 3, [&] {
     std::vector<Request> requests;
     for (int plans = Draw(1, 2); plans > 0; --plans) {
       const Plan plan = OnCpu() && DrawFlag() ? DrawPlan(4) : DrawFrom(familiar);

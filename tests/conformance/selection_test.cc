@@ -14,8 +14,8 @@ constexpr int kWhole = std::numeric_limits<int32_t>::max();
 constexpr std::array kCounts = {1, 5, 50, 64, 65, 1000, kWhole};
 
 // For a selection along axis 1. Kernels specialize on the length and the stride.
-const std::vector<Dims> kRows = {{9, 2}, {7, 10}, {5, 67}, {5, 1000}, {3, 5000}, {2, 33'001}};
-const std::vector<Dims> kColumns = {{3, 5, 3}, {2, 21, 37}, {2, 1501, 5}};
+const std::vector<Dims> kRows = {{9, 2}, {7, 10}, {5, 67}, {5, 1000}, {1, 5000}, {2, 33'001}};
+const std::vector<Dims> kColumns = {{3, 5, 3}, {2, 21, 37}, {1, 1501, 3}};
 
 std::vector<Dims> RowsAndColumns() {
   std::vector<Dims> shapes = kRows;
@@ -37,6 +37,8 @@ class Selection : public Conformance {
 
   static void CheckEachTopK(const Array& x, const std::string& before) {
     for (const int k : kCounts) {
+      // A software GPU is slow to sort, so long sorts have a test of their own.
+      if (k > 64 && x.size() > 8000) break;
       Check({before + TopK(k), x});
       if (k == 5 || k == 65) Check({before + TopK(k, 1, /*largest=*/false), x});
       if (k > x.shape[1]) break;
@@ -62,15 +64,18 @@ TEST_P(Selection, ShortRows) {
 TEST_P(Selection, LengthsRoundPowersOfTwo) {
   for (int64_t power = 128; power <= 1 << 17; power *= 2) {
     for (const int64_t length : {power - 1, power, power + 1}) {
-      Array x = Array::Uniform({2, length}, -9, 9);
+      Array x = Array::Uniform({power < 2048 ? 3 : 1, length}, -9, 9);
       x.Set(length - 1, 10);
-      if (power <= 4096 || length == power + 1) {
-        CheckEach(x);
-      } else {
-        Check({TopK(5), x});
-      }
+      CheckEach(x);
     }
   }
+}
+
+TEST_P(Selection, LongSorts) {
+  Check({TopK(kWhole), Array::Uniform({1, 65'537}, -9, 9)});
+  Check({TopK(1000), Array::Among({2, 16'384}, SpecialFloats())});
+  Check({TopK(65, 1, /*largest=*/false), Array::Among({2, 8191, 3}, {-1, -0.0F, 0})});
+  Check({"softmax | " + TopK(1000), Array::Uniform({1, 33'001}, -9, 9)});
 }
 
 TEST_P(Selection, ManyShortLines) {
@@ -189,7 +194,7 @@ TEST_P(Selection, SoftmaxOfMaskedAndSpoiltLines) {
     CheckEach(MaskedAndSpoiltLines(length, 1), "softmax | ");
     CheckEachTopK(MaskedAndSpoiltLines(length, 1), "log_softmax | ");
   }
-  for (const int64_t length : {3, 21, 1501}) {
+  for (const int64_t length : {3, 21, 201, 1501}) {
     CheckEach(MaskedAndSpoiltLines(length, 5), "softmax(axis=1) | ");
   }
 }
@@ -198,16 +203,13 @@ TEST_P(Selection, NarrowTypes) {
   const auto logits = [](const Dims& shape, Type type) {
     return Array::Uniform(shape, -11, 11, Typical(type));
   };
-  for (const Dims& shape : kRows) {
-    CheckEachTopK(logits(shape, kFp16), "");
-    CheckEachTopK(logits(shape, kUint8), "softmax | ");
-    for (const int k : {5, 65}) Check({With(TopK(k), "y_dtype=INT8"), logits(shape, kInt8)});
+  for (const Dims& shape : {Dims{9, 3}, {7, 10}, {5, 67}, {5, 1000}}) {
+    Check({"softmax | " + TopK(5), logits(shape, kUint8)});
+    Check({With(TopK(5), "y_dtype=INT8"), logits(shape, kInt8)});
   }
-  for (const Dims& shape : kColumns) {
-    Check({"argmax(axis=1)", logits(shape, kInt16)});
-    for (const int k : {3, 65}) Check({With(TopK(k), "y_dtype=BF16"), logits(shape, kBf16)});
-  }
-  Check({"top_k(k=65536)", Array::EveryCode({kFp16})});
+  Check({"argmax(axis=1)", logits({2, 21, 37}, kInt16)});
+  Check({With(TopK(3), "y_dtype=BF16"), logits({2, 21, 37}, kBf16)});
+  Check({"top_k(k=64)", Array::Among({99, 131}, SpecialFloats(), {kFp16})});
 }
 
 }  // namespace

@@ -8,12 +8,14 @@ from tritonclient.utils import np_to_triton_dtype
 
 
 def onnx_results(operator, outputs, *inputs, **attributes):
-    feeds = {f"input{i}": np.asarray(value) for i, value in enumerate(inputs)}
+    """An input of None is an optional one, left out."""
+    names = ["" if value is None else f"input{i}" for i, value in enumerate(inputs)]
+    feeds = {name: np.asarray(value) for name, value in zip(names, inputs, strict=True) if name}
     declared = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape)
         for name, v in feeds.items()
     ]
-    node = helper.make_node(operator, list(feeds), outputs, **attributes)
+    node = helper.make_node(operator, names, outputs, **attributes)
     graph = helper.make_graph(
         [node], operator, declared, [helper.make_empty_tensor_value_info(name) for name in outputs]
     )

@@ -74,10 +74,9 @@ def test_roi_align(client, aligned, mode, sampling_ratio):
 @pytest.mark.parametrize(("corners", "mode"), [(False, "half_pixel"), (True, "align_corners")])
 def test_resize(client, corners, mode, height, width):
     x = normal(2, 3, 25, 34)
-    unused = np.float32([])
     sizes = np.int64([2, 3, height, width])
     expected = onnx_result(
-        "Resize", x, unused, unused, sizes, mode="linear", coordinate_transformation_mode=mode
+        "Resize", x, None, None, sizes, mode="linear", coordinate_transformation_mode=mode
     )
     model = f"resize(height={height}, width={width})"
     result = client.infer(model, tensors(x=x), parameters={"align_corners": corners})
