@@ -15,6 +15,8 @@
 namespace opserve {
 namespace {
 
+constexpr double kMaxInt32 = std::numeric_limits<int32_t>::max();
+
 std::string Show(const AttributeValue& value) {
   if (const auto* text = std::get_if<std::string>(&value)) return Quote(*text);
   return std::visit([](const auto& other) { return fmt::format("{}", other); }, value);
@@ -40,6 +42,10 @@ std::optional<double> ToChoice(const AttributeValue& value,
   return found - choices.begin();
 }
 
+bool IsWord(const AttributeValue& value, std::string_view word) {
+  return ToChoice(value, {&word, 1}).has_value();
+}
+
 std::optional<double> ToTruth(const AttributeValue& value) {
   if (const auto* truth = std::get_if<bool>(&value)) return *truth ? 1 : 0;
   return ToChoice(value, std::array<std::string_view, 2>{"false", "true"});
@@ -47,12 +53,14 @@ std::optional<double> ToTruth(const AttributeValue& value) {
 
 std::optional<double> Restrict(AttributeKind kind, double number) {
   const auto real = static_cast<float>(number);
-  const bool whole =
-      std::abs(number) <= std::numeric_limits<int32_t>::max() && number == std::floor(number);
+  const bool whole = std::abs(number) <= kMaxInt32 && number == std::floor(number);
   const auto when = [](bool valid, double result) {
     return valid ? std::optional(result) : std::nullopt;
   };
   switch (kind) {
+    case AttributeKind::kLimit:
+      return when(number >= 1 && number == std::floor(number), std::min(number, kMaxInt32));
+    case AttributeKind::kThreshold:
     case AttributeKind::kNumber:
       return when(!std::isnan(real), real);
     case AttributeKind::kFinite:
@@ -93,6 +101,10 @@ std::string AttributeSpec::Accepts() const {
       return "a positive 32-bit integer";
     case AttributeKind::kFraction:
       return "a number from 0 to 1";
+    case AttributeKind::kLimit:
+      return "a positive integer, or all";
+    case AttributeKind::kThreshold:
+      return "a number, or none";
     case AttributeKind::kBool:
       return "true or false";
     case AttributeKind::kChoice:
@@ -105,8 +117,10 @@ absl::StatusOr<double> AttributeSpec::Check(const AttributeValue& value) const {
   std::optional<double> checked;
   if (kind == AttributeKind::kChoice) {
     checked = ToChoice(value, choices);
-  } else if (default_word && ToChoice(value, {&default_value, 1})) {
-    checked = default_word;
+  } else if (kind == AttributeKind::kLimit && IsWord(value, "all")) {
+    checked = kMaxInt32;
+  } else if (kind == AttributeKind::kThreshold && IsWord(value, "none")) {
+    checked = NAN;
   } else if (const std::optional<double> truth = ToTruth(value);
              truth && kind == AttributeKind::kBool) {
     checked = truth;

@@ -28,8 +28,10 @@ enum class AttributeKind : uint8_t {
   kNonZero,
   kPositive,
   kInteger,
-  kCount,     // An integer of at least 1.
-  kFraction,  // From 0 to 1, and not rounded to float32.
+  kCount,      // An integer of at least 1.
+  kLimit,      // The same, or "all". One past int32 means all too.
+  kThreshold,  // A kNumber, or "none", which gives NaN.
+  kFraction,   // From 0 to 1, and not rounded to float32.
   kBool,
   kChoice,
 };
@@ -40,7 +42,6 @@ struct AttributeSpec {
   std::string_view default_value;  // As it would be written inline; empty if there is none.
   bool required = false;
   std::vector<std::string_view> choices;
-  std::optional<double> default_word;  // What a default such as "all" stands for.
   std::string_view why_required;
 
   // What the attribute takes, in words: "a positive number".

@@ -1,7 +1,6 @@
 #include "engine/catalogue.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "engine/spelling.h"
 #include "engine/status.h"
@@ -85,7 +84,7 @@ void AddSelectionOperators(std::vector<OperatorSpec>& specs) {
       {.name = "top_k",
        .summary = "the k largest values along an axis, sorted, and their indices",
        .kind = OperatorKind::kTopK,
-       .attributes = {Required("k", kCount), axis, {"largest", kBool, "true"}, index_dtype},
+       .attributes = {Required("k", kLimit), axis, {"largest", kBool, "true"}, index_dtype},
        .outputs = {"values", "indices"},
        .range = kernels::OutputRange::kUnchanged});
   specs.push_back({.name = "argmax",
@@ -98,14 +97,8 @@ void AddSelectionOperators(std::vector<OperatorSpec>& specs) {
        .summary = "the boxes that no better box of their class overlaps; classes is optional",
        .kind = OperatorKind::kNms,
        .attributes = {iou_threshold,
-                      {.name = "score_threshold",
-                       .kind = kNumber,
-                       .default_value = "none",
-                       .default_word = NAN},
-                      {.name = "max_output",
-                       .kind = kCount,
-                       .default_value = "all",
-                       .default_word = INT32_MAX},
+                      {"score_threshold", kThreshold, "none"},
+                      {"max_output", kLimit, "all"},
                       Choice("box_format", {"xyxy", "xywh", "cxcywh"})},
        .inputs = {"boxes", "scores", "classes"},
        .outputs = {"indices"}});
@@ -115,9 +108,9 @@ void AddSelectionOperators(std::vector<OperatorSpec>& specs) {
        .kind = OperatorKind::kDetect,
        .attributes =
            {{.name = "head", .kind = kChoice, .required = true, .choices = {"yolov8", "yolov5"}},
-            Required("score_threshold", kNumber),
+            Required("score_threshold", kThreshold),
             iou_threshold,
-            {"max_output", kCount, "300"},
+            {"max_output", kLimit, "300"},
             {"class_agnostic", kBool, "false"}},
        .outputs = {"detections"}});
 }

@@ -9,6 +9,7 @@
 #include "engine/encodings.h"
 #include "engine/stage_list.h"
 #include "engine/status.h"
+#include "kernels/cpu/kernels.h"
 #include "kernels/tables.h"
 
 namespace opserve {
@@ -167,6 +168,13 @@ size_t Chain::working_bytes() const {
   return bytes;
 }
 
+size_t Chain::scratch_bytes() const {
+  size_t bytes = 0;
+  for (const kernels::Stage& stage : stages_)
+    bytes = std::max(bytes, kernels::cpu::ScratchBytes(stage));
+  return bytes;
+}
+
 absl::StatusOr<std::vector<kernels::Stage>> Chain::Lower(std::span<const Tensor> inputs) const {
   std::vector<kernels::Stage> stages = stages_;
   for (kernels::Stage& stage : stages) {
@@ -177,6 +185,10 @@ absl::StatusOr<std::vector<kernels::Stage>> Chain::Lower(std::span<const Tensor>
       RETURN_IF_ERROR(AddBins(*pooling, stage.empty(), inputs));
     } else if (suppression && suppression->source == kernels::Suppression::Source::kCandidates) {
       ASSIGN_OR_RETURN(auto candidates, ReadCandidates(inputs, box_format_));
+      suppression->capacity = std::min<int64_t>(
+          suppression->capacity, std::ranges::count_if(candidates, [&](const auto& box) {
+            return suppression->Passes(box.score);
+          }));
       suppression->candidates = std::make_shared<decltype(candidates)>(std::move(candidates));
     }
   }

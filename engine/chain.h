@@ -26,6 +26,9 @@ class Chain {
   // What Lower and the back ends hold besides the inputs and outputs, where that can outgrow them.
   size_t working_bytes() const;
 
+  // What the CPU would hold besides, for very long lines.
+  size_t scratch_bytes() const;
+
   // Equal for chains that need the same kernels, and so can share a launch.
   const std::string& key() const { return key_; }
 

@@ -139,6 +139,27 @@ absl::StatusOr<Encoding> OutputEncoding(const Model& model, const Encoding& x) {
                  model.Label(), NameOf(type));
 }
 
+absl::Status CheckEncodingsCanWork(const Model& model) {
+  // Each stand-in is refused, and so has no effect, where the model has that attribute.
+  Model quantized = model;
+  quantized.Set({"y_dtype", "INT16"}).IgnoreError();
+  quantized.Set({"y_scale", 1.0}).IgnoreError();
+
+  absl::Status refusal;
+  for (const DataType any : kValueTypes) {
+    const DataType type = model.TypeGiven("x_dtype").value_or(any);
+    TensorInfo x = {"x", type};
+    if (IsInteger(type) && !model.chain_values().Given("x_scale")) x.scale = 1;
+    if (IsInteger(type) && !model.chain_values().Given("x_zero_point")) x.zero_point = 0;
+    const absl::StatusOr<Encoding> from = InputEncoding(model, x);
+    const absl::Status status = from.ok() ? OutputEncoding(model, *from).status() : from.status();
+    if (status.ok() || (from.ok() && OutputEncoding(quantized, *from).ok()))
+      return absl::OkStatus();
+    refusal = status;
+  }
+  return refusal;
+}
+
 Encoding UnitEncoding(DataType type) {
   if (type == DataType::kInt16) return {type, 0x1p-15f, 0};
   return {type, 0x1p-8f, RangeOf(type).lowest};

@@ -15,6 +15,9 @@ absl::StatusOr<kernels::Encoding> InputEncoding(const Model& model, const Tensor
 // From the y_ attributes, else from what is known of the chain's results.
 absl::StatusOr<kernels::Encoding> OutputEncoding(const Model& model, const kernels::Encoding& x);
 
+// Refuses x_ and y_ attributes that no input and no further attribute could make valid.
+absl::Status CheckEncodingsCanWork(const Model& model);
+
 // The default encoding of results in [0, 1], for an integer type.
 kernels::Encoding UnitEncoding(DataType type);
 

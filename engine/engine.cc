@@ -184,7 +184,7 @@ absl::StatusOr<Engine::Worker*> Engine::PrepareAndPlace(Job& job) const {
   if (const double work = job.work(); work > options_.max_work) {
     return Error(absl::StatusCode::kResourceExhausted,
                  "the request is {:.3g} times the most work that one may be; send fewer or smaller "
-                 "boxes, or less data",
+                 "boxes, or lower max_output",
                  work / options_.max_work);
   }
 

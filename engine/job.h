@@ -44,7 +44,9 @@ struct Job {
   double work() const;
   size_t input_bytes() const;
   size_t output_bytes() const;
-  size_t bytes() const { return input_bytes() + output_bytes() + chain.working_bytes(); }
+  size_t bytes() const {
+    return input_bytes() + output_bytes() + chain.working_bytes() + chain.scratch_bytes();
+  }
 
   Chain chain;
   std::vector<Tensor> inputs;  // In the declared order, so `x` first.

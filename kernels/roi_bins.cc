@@ -97,8 +97,10 @@ void Stretch(bool corners, int64_t cells, std::span<CellRange> bins, std::vector
     const int64_t low = std::min(static_cast<int64_t>(at), cells - 1);
     const float share = std::clamp(at - static_cast<float>(low), 0.0f, 1.0f);
     bins[bin] = {End(taps), End(taps) + 2};
-    taps.push_back({static_cast<int32_t>(low), 1 - share});
-    taps.push_back({static_cast<int32_t>(std::min(low + 1, cells - 1)), share});
+    // A weight of 0 would turn an infinite cell into NaN, so a lone cell is taken as two halves.
+    const bool lone = share == 0 || low + 1 == cells;
+    taps.push_back({static_cast<int32_t>(low), lone ? 0.5f : 1 - share});
+    taps.push_back({static_cast<int32_t>(lone ? low : low + 1), lone ? 0.5f : share});
   }
 }
 

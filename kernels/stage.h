@@ -168,6 +168,8 @@ struct Suppression {
   int64_t first_image = 0;  // The number of x's first image, for the rows.
   std::shared_ptr<const std::vector<Candidate>> candidates;
 
+  bool Passes(float score) const { return !score_threshold || score > *score_threshold; }
+
   // A float is above `iou_threshold` exactly when it is above this, the largest float that is not.
   float FloatThreshold() const;
 

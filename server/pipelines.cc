@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "engine/catalogue.h"
+#include "engine/encodings.h"
 #include "engine/status.h"
 
 namespace opserve {
@@ -46,6 +47,7 @@ absl::StatusOr<Pipeline> ParseDefinition(const std::string& text, const std::str
   }
   std::string chain = Trim(text.substr(equals + 1));
   ASSIGN_OR_RETURN(Model model, Model::Parse(chain));
+  RETURN_IF_ERROR(CheckEncodingsCanWork(model));
   return Pipeline{std::move(name), std::move(chain), place, std::move(model)};
 }
 

@@ -34,6 +34,7 @@ void Describe(const OperatorSpec& spec, v1::Operator& op) {
     // Only `x` can be quantized.
     if (IsFloat(type) || spec.inputs.front() == "x") op.add_datatypes(std::string(NameOf(type)));
   }
+  if (spec.kind == OperatorKind::kNms) op.add_datatypes("FP64");
 }
 
 }  // namespace

@@ -178,7 +178,9 @@ class GpuBackend final : public Backend {
       if (const auto* op = std::get_if<kernels::Pooling>(&stage.operation); op && op->bins) {
         time += Seconds{200e-9} * static_cast<double>(op->bins->largest_bin);
       } else if (const auto* suppression = std::get_if<kernels::Suppression>(&stage.operation)) {
-        time += Seconds{50e-9} * static_cast<double>(suppression->anchors + 2000);
+        const auto anchors = static_cast<double>(suppression->anchors);
+        time += Seconds{100e-9} * (anchors + 1000) +
+                time_per_work * static_cast<double>(suppression->images) * anchors * anchors / 16;
       }
     }
     return time;
@@ -187,7 +189,7 @@ class GpuBackend final : public Backend {
   absl::StatusOr<RunReport> Run(std::span<const Job> batch) override {
     while (true) {
       absl::StatusOr<RunReport> report = Trip(*gpu_, programs_, Limits(), 1).Run(batch);
-      programs_.EmptyIfFull();
+      programs_.Trim();
       if (!absl::IsOutOfRange(report.status())) return report;
       group_size_ = group_size_ / 2;
     }

@@ -22,16 +22,21 @@ class ProgramCache {
   // Builds it if need be. Errors are those of Gpu::Build.
   absl::StatusOr<Gpu::Executable*> Get(const kernels::gpu::Program& program, int group_size);
 
-  // Callers choose the chains, so programs must not pile up. This ends the life of every result of
-  // Find and Get, and is for the device's own thread.
-  void EmptyIfFull();
+  // Callers choose the chains, so programs must not pile up: this drops those that have gone unused
+  // longest. It may end the life of any result of Find and Get, and is for the device's own thread.
+  void Trim();
 
  private:
+  struct Entry {
+    std::unique_ptr<Gpu::Executable> executable;
+    mutable uint64_t last_use;
+  };
+
   Gpu& gpu_;
   std::mutex building_;
   mutable std::mutex mutex_;
-  absl::flat_hash_map<std::pair<kernels::gpu::Program, int>, std::unique_ptr<Gpu::Executable>>
-      built_;
+  mutable uint64_t uses_ = 0;
+  absl::flat_hash_map<std::pair<kernels::gpu::Program, int>, Entry> built_;
 };
 
 }  // namespace opserve

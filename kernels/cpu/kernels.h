@@ -20,6 +20,9 @@ struct Units {
   int64_t end = 0;
 };
 
+// About what a thread holds for a line that is too long for the cache; else 0.
+size_t ScratchBytes(const Stage& stage);
+
 // For a stage that is not empty.
 int64_t CountUnits(const Stage& stage);
 void Run(const Stage& stage, const Buffers& buffers, Units units);

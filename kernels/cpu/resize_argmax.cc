@@ -17,8 +17,10 @@ HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-// Pixels across that are worked on at once, which bounds the stretched rows.
+// The most pixels across that are worked on at once, and the most values in a stretched row of
+// them.
 constexpr int64_t kStrip = 256;
+constexpr int64_t kStripValues = 65536;
 
 // Rows of the map, stretched across one strip, as [channel][pixel]. It keeps an even and an odd
 // one.
@@ -79,8 +81,9 @@ class StretchedRows {
 }  // namespace
 
 void RunResizeArgmax(const Pooling& op, const Operands& operands, Units units) {
-  for (int64_t first_pixel = 0; first_pixel < op.pooled_w; first_pixel += kStrip) {
-    const int64_t pixels = std::min(kStrip, op.pooled_w - first_pixel);
+  const int64_t strip = std::clamp<int64_t>(kStripValues / op.channels, 1, kStrip);
+  for (int64_t first_pixel = 0; first_pixel < op.pooled_w; first_pixel += strip) {
+    const int64_t pixels = std::min(strip, op.pooled_w - first_pixel);
     StretchedRows rows(op, operands.x, first_pixel, pixels);
     for (int64_t unit = units.begin; unit < units.end; ++unit) {
       const int64_t box = unit / op.pooled_h;

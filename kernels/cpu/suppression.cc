@@ -20,10 +20,6 @@ namespace {
 
 using Head = Suppression::Source;
 
-bool Passes(const Suppression& op, float score) {
-  return !op.score_threshold || score > *op.score_threshold;
-}
-
 // [field][anchor]: the anchors are the lanes.
 void ReadYoloV8(const Suppression& op, const Source& x, int64_t first,
                 std::vector<Candidate>& found) {
@@ -46,7 +42,7 @@ void ReadYoloV8(const Suppression& op, const Source& x, int64_t first,
     for (int64_t i = 0; i < count; ++i) {
       const float score = RealOfSelectionRank(peaks[i]);
       const auto has_nan = [&](const float* field) { return IsNan(field[i]); };
-      if (Passes(op, score) && std::none_of(fields, fields + 4, has_nan)) {
+      if (!IsNan(score) && op.Passes(score) && std::none_of(fields, fields + 4, has_nan)) {
         found.push_back(Candidate::FromCentre(fields[0][i], fields[1][i], fields[2][i],
                                               fields[3][i], score, labels[i]));
       }
@@ -65,7 +61,8 @@ void ReadYoloV5(const Suppression& op, const Source& x, int64_t first,
     int32_t peak = kNoRank;
     for (int64_t label = 0; label < op.classes; ++label) peak = std::max(peak, rank_of(label));
     const float score = RealOfSelectionRank(peak);
-    if (!Passes(op, score) || std::any_of(row, row + 4, [](float v) { return std::isnan(v); }))
+    if (IsNan(score) || !op.Passes(score) ||
+        std::any_of(row, row + 4, [](float v) { return std::isnan(v); }))
       continue;
     int32_t label = 0;
     while (rank_of(label) != peak) ++label;
@@ -124,7 +121,7 @@ class Kept {
 std::vector<int64_t> Suppress(const Suppression& op, std::span<const Candidate> boxes) {
   std::vector<uint64_t> order;  // Falling rank, then rising index.
   for (size_t i = 0; i < boxes.size(); ++i) {
-    if (!Passes(op, boxes[i].score)) continue;
+    if (!op.Passes(boxes[i].score)) continue;
     order.push_back(uint64_t{ToUint(SelectionRank(boxes[i].score, 0)) ^ 0x7fffffffU} << 32 | i);
   }
   std::ranges::sort(order);

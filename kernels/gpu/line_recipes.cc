@@ -58,7 +58,7 @@ void Planner::AddSoftmax(Kernel kernel, const Lines& lines, float beta) {
     AddPass(std::move(program), teams.lanes, teams.record);
   };
   if (teams.record.chunks == 1) return add(kWholeLines, kBoth);
-  add(kChunkPeaks, kLoads);
+  if (kernel == Kernel::kFixedPointSoftmax) add(kChunkPeaks, kLoads);
   add(kChunkSums, kLoads);
   add(kChunkResults, kBoth);
   recipe_.scratch_bytes = lines.count() * teams.record.chunks * kSlotBytes;

@@ -80,7 +80,8 @@ void Planner::operator()(const ResizeArgmax& op) {
 
 void Planner::operator()(const Suppression& op) {
   using enum Suppression::Source;
-  if (op.classes > kMostChannelsInALoop) return;
+  constexpr int64_t kMostAnchors = 1 << 18;  // The groups in all launches grow with its square.
+  if (op.classes > kMostChannelsInALoop || op.anchors > kMostAnchors) return;
   if (op.candidates) recipe_.tables = {std::as_bytes(std::span(*op.candidates))};
   const int64_t blocks = DivideUp(op.anchors, group_size_);
   const int64_t anchors = op.images * op.anchors;

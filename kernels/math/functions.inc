@@ -58,3 +58,8 @@ FUNCTION Real SoftmaxExponent(Real x, Real peak, Real beta) {
   Real quarter_peak = Where(Abs(peak) < kSmallestNormal, 0.0f, peak * 0.25f);
   return (x * 0.25f - quarter_peak) * Min(beta * 4.0f, kLargestFinite);
 }
+
+// A sum of exponentials taken against `own_peak`, as it would be against the higher `peak`.
+FUNCTION Real RescaleSum(Real sum, Real own_peak, Real peak, Real beta) {
+  return sum * Exp(SoftmaxExponent(own_peak, peak, beta));
+}

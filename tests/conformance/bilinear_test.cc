@@ -224,5 +224,10 @@ TEST_P(Resize, IntoAMaskInOneLaunch) {
   }
 }
 
+TEST_P(Resize, AMaskedCellStaysOutOfItsNeighbours) {
+  const Array x = Array::Of({1, 2, 3, 4, 0, 0, 0, -kInf}, {1, 2, 2, 2}, {});
+  CheckIndices({"resize(height=2, width=2) | argmax(axis=1)", x}, Dims(4, 0));
+}
+
 }  // namespace
 }  // namespace opserve::conformance

@@ -56,6 +56,8 @@ TEST_F(Pipelines, ABadLineIsNamedWithItsCause) {
       {"b = sofmax", "unknown operator 'sofmax'"},
       {"b = top_k(kk=5)", "unknown attribute 'kk'"},
       {"b = a | relu", "unknown operator 'a'"},
+      {"b = argmax(y_dtype=FP16)", "takes no y_dtype"},
+      {"b = softmax(x_dtype=FP32, x_scale=1)", "for integer tensors"},
       {"A = abs", "already defined at " + path_ + ":1"},
       {"SoftMax = relu", "'SoftMax' is an operator's name"},
       {"# hidden\rb = abs", "lone CR"},

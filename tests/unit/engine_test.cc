@@ -190,6 +190,12 @@ TEST_F(EngineTest, MinutesOfWorkInASmallRequestAreRefused) {
       Fails(kResourceExhausted, {"work"}));
 }
 
+TEST_F(EngineTest, TheScratchOfAVeryLongLineCountsAsInFlight) {
+  Start({cpu_.device()}, {.max_inflight_bytes = 2'000'000});
+  EXPECT_THAT(Refusal(MakeJob("argmax", {Noise({1'000'000}, DataType::kUint8)})),
+              Fails(kResourceExhausted, {"--max-inflight-bytes"}));
+}
+
 TEST_F(EngineTest, OverloadInvitesARetryButAJobThatCouldNeverFitDoesNot) {
   Start({cpu_.device()}, {.max_inflight_bytes = 80});
   OccupyCpu();

@@ -212,5 +212,16 @@ TEST(Chains, ErrorsPointAtTheirPlace) {
               IsInvalid("'axis'", "column 8"));
 }
 
+TEST(Chains, ALimitMayBeAllOrHuge) {
+  for (const char* model : {"top_k(k=all)", "top_k(k=99999999999)"}) {
+    EXPECT_EQ(MakeJob(model, {Noise({7})}).chain.outputs()[0].shape, Shape{7});
+  }
+  EXPECT_EQ(MakeJob("detect(head=yolov8, score_threshold=none, iou_threshold=0.5, max_output=all)",
+                    {Noise({1, 5, 400})})
+                .chain.outputs()[0]
+                .shape,
+            (Shape{400, 7}));
+}
+
 }  // namespace
 }  // namespace opserve

@@ -11,8 +11,8 @@ FUNCTION void StoreChosen(Memory memory, Record record, int line, int place, int
   float value = LoadReal(memory, record.header,
                          (outer * record.line_length + position) * record.inner + column);
 #if NORMALIZES
-  float normalizer = sum > 0.0f ? NormalizerOf(sum) : kNan;
-  uint bits = ResultOf(memory, record.header, TermOf(memory, record, value, peak), normalizer);
+  uint bits =
+      ResultOf(memory, record.header, TermOf(memory, record, value, peak), NormalizerOf(sum));
   StoreElementBits(memory, record.header.y + element, bits);
 #else
   StoreReal(memory, record.header, element, value);

@@ -6,6 +6,10 @@
   struct name
 #define UNROLL _Pragma("unroll")
 
+// Where a lane needs only some of its quads, either the loads can be skipped or their first use.
+// With both, compilers wait for each load in turn. This choice measures faster in OpenCL.
+#define GUARDS_LOADS 1
+
 #define Real float
 #define DataType int
 #define Uint4 (uint4)

@@ -15,6 +15,7 @@ precision highp int;
 #define FUNCTION
 #define STRUCT(name) struct name
 #define UNROLL
+#define GUARDS_LOADS 0  // See dialect.cl.
 
 #define Real float
 #define DataType int

@@ -74,11 +74,12 @@ FUNCTION int PositionOf(Seat seat, int i) {
 
 // Declares `loaded`, the bits of the lane's quads. All loads are in flight before the first is
 // needed.
-#define LOAD_QUADS(loaded, memory, record, seat)                                               \
-  uint4 loaded[kLineQuads];                                                                    \
-  UNROLL for (int j = 0; j < kLineQuads; ++j) {                                                \
-    loaded[j] = Splat(0u);                                                                     \
-    if (j < record.quads) loaded[j] = LoadQuad(memory, record, seat, PositionOf(seat, 4 * j)); \
+#define LOAD_QUADS(loaded, memory, record, seat)                           \
+  uint4 loaded[kLineQuads];                                                \
+  UNROLL for (int j = 0; j < kLineQuads; ++j) {                            \
+    loaded[j] = Splat(0u);                                                 \
+    if (GUARDS_LOADS == 0 || j < record.quads)                             \
+      loaded[j] = LoadQuad(memory, record, seat, PositionOf(seat, 4 * j)); \
   }
 
 FUNCTION uint Combine(int how, uint a, uint b) {

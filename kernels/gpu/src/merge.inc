@@ -36,9 +36,8 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   if (record.beta > 0.0f && has_other) {
     int4 theirs = scratch_slots[other];
     float peak = Max(UnpackFloat(entry.z), UnpackFloat(theirs.z));
-    float sum =
-        UnpackFloat(entry.w) * Exp(SoftmaxExponent(UnpackFloat(entry.z), peak, record.beta)) +
-        UnpackFloat(theirs.w) * Exp(SoftmaxExponent(UnpackFloat(theirs.z), peak, record.beta));
+    float sum = RescaleSum(UnpackFloat(entry.w), UnpackFloat(entry.z), peak, record.beta) +
+                RescaleSum(UnpackFloat(theirs.w), UnpackFloat(theirs.z), peak, record.beta);
     entry = Int4(entry.x, entry.y, PackFloat(peak), PackFloat(sum));
   }
   int merged = record.target + (line * pairs + (run >> 1)) * record.merged_length;

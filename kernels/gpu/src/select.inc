@@ -14,7 +14,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   LOAD_QUADS(loaded, memory, record, seat)
 
   float values[kHeld];
-  float peak = -kLargestFinite;  // Not -inf, so that a chunk with nothing else sums to 0.
+  float peak = kLowestPeak;
   UNROLL for (int i = 0; i < kHeld; ++i) {
     float value = Decode(memory, record.header, WordOf(loaded[i / 4], i & 3));
     values[i] = InLine(seat, PositionOf(seat, i)) ? value : -kInfinity;
@@ -26,8 +26,9 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   peak = AsFloat(ReduceTeam(memory, seat, 0, kFloatMaximum, AsUint(peak)));
   UNROLL for (int j = 0; j < kLineQuads; ++j) {
     float mass = 0.0f;
-    UNROLL for (int k = 0; k < 4; ++k) mass +=
-        MassOf(TermOf(memory, record, values[4 * j + k], peak));
+    UNROLL for (int k = 0; k < 4; ++k) {
+      mass += MassOf(TermOf(memory, record, values[4 * j + k], peak));
+    }
     sum += mass;
   }
   sum = AsFloat(ReduceTeam(memory, seat, 1, kFloatSum, AsUint(sum)));
@@ -40,16 +41,22 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
 
   // The lanes take turns to remember a round's result, and store side by side.
   int4 entry = Int4(kNoRank, 0, PackFloat(peak), PackFloat(sum));
+  int best = kNoRank;
+  int own = -1;
+  bool stale = true;
   for (int place = 0; place < record.k; ++place) {
-    int best = kNoRank;
-    UNROLL for (int i = 0; i < kHeld; ++i) best = max(best, ranks[i]);
+    if (stale) {  // After the first round, only for the lane whose element was taken.
+      best = kNoRank;
+      UNROLL for (int i = 0; i < kHeld; ++i) {
+        ranks[i] = i == own ? kNoRank : ranks[i];
+        best = max(best, ranks[i]);
+      }
+      UNROLL for (int i = kHeld - 1; i >= 0; --i) own = ranks[i] == best ? i : own;
+    }
     int top = TeamMaximum(memory, seat, 0, best);
-    int own = 0;
-    UNROLL for (int i = kHeld - 1; i >= 0; --i) own = ranks[i] == best ? i : own;
     int position = PositionOf(seat, own);
     int first = -TeamMaximum(memory, seat, 1, best == top ? -position : kNoRank);
-    int taken = position == first ? own : -1;
-    UNROLL for (int i = 0; i < kHeld; ++i) ranks[i] = i == taken ? kNoRank : ranks[i];
+    stale = position == first;
 
     int turn = place & (seat.team_size - 1);
     entry.x = turn == seat.member ? top : entry.x;

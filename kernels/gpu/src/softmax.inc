@@ -1,7 +1,9 @@
 // Softmax along any axis, over the arithmetic of softmax_float.inc or softmax_fixed.inc.
 //
-// A line that a team can hold is read once and written once. A longer one takes three launches: one
-// for the chunks' maxima, one for their sums, and one for the results. PASS says which this is.
+// A line that a team can hold is read once and written once. A longer one takes a launch for its
+// chunks' sums and one for the results; PASS says which this is. A float sum can be made against
+// the chunk's own maximum and rescaled. A fixed-point one cannot, so a launch for the maxima goes
+// first.
 
 FUNCTION void StoreQuad(Memory memory, Record record, Seat seat, int position, uint4 bits) {
   if (COLUMNS == 0 && QuadInLine(seat, position)) {
@@ -26,13 +28,15 @@ FUNCTION int SlotOf(Record record, Seat seat, int chunk) {
   return record.header.scratch + seat.line * record.chunks + chunk;
 }
 
-// The lane's share of what an earlier launch left for the line.
-FUNCTION Number GatherChunks(Memory memory, Record record, Seat seat, bool add) {
+// The lane's share of what earlier launches left for the line: its maximum, or its sum against
+// `peak`.
+FUNCTION Number GatherChunks(Memory memory, Record record, Seat seat, bool add, Number peak) {
   uint value = NumberToBits(add ? kZero : kAbsent);
   for (int chunk = seat.member; chunk < record.chunks; chunk += seat.team_size) {
     int slot = SlotOf(record, seat, chunk);
-    value = Combine(add ? kSum : kMaximum, value,
-                    ToUint(add ? scratch_slots[slot].y : scratch_slots[slot].x));
+    Number part = NumberFromBits(ToUint(scratch_slots[slot].x));
+    if (add) part = Rescale(record, NumberFromBits(ToUint(scratch_slots[slot].y)), part, peak);
+    value = Combine(add ? kSum : kMaximum, value, NumberToBits(part));
   }
   return NumberFromBits(value);
 }
@@ -47,19 +51,24 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   }
 
   Number held[4 * kLineQuads];
-  Number peak = kAbsent;
+  Number peak = kLowestPeak;
   UNROLL for (int j = 0; j < kLineQuads; ++j) {
-    UNROLL for (int k = 0; k < 4; ++k) {
-      bool present = InLine(seat, PositionOf(seat, 4 * j + k));
-      held[4 * j + k] = present ? ValueOf(memory, record.header, WordOf(loaded[j], k)) : kAbsent;
-      peak = Greater(peak, held[4 * j + k]);
+    if (GUARDS_LOADS == 1 || j < record.quads) {
+      UNROLL for (int k = 0; k < 4; ++k) {
+        bool present = InLine(seat, PositionOf(seat, 4 * j + k));
+        held[4 * j + k] = present ? ValueOf(memory, record.header, WordOf(loaded[j], k)) : kAbsent;
+        peak = Greater(peak, held[4 * j + k]);
+      }
     }
   }
-  if (PASS == kChunkSums || PASS == kChunkResults) peak = GatherChunks(memory, record, seat, false);
+  if (PASS == kChunkResults || (PASS == kChunkSums && RESCALES == 0)) {
+    peak = GatherChunks(memory, record, seat, false, peak);
+  }
   peak = ReduceNumbers(memory, seat, false, peak);
-#if PASS == kChunkPeaks
-  if (reports) scratch_slots[SlotOf(record, seat, seat.chunk)].x = ToInt(NumberToBits(peak));
-#else
+  if (reports && PASS == (RESCALES == 1 ? kChunkSums : kChunkPeaks)) {
+    scratch_slots[SlotOf(record, seat, seat.chunk)].x = ToInt(NumberToBits(peak));
+  }
+#if PASS != kChunkPeaks
 
   Number sum = kZero;
   UNROLL for (int j = 0; j < kLineQuads; ++j) {
@@ -72,7 +81,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
       sum += mass;
     }
   }
-  if (PASS == kChunkResults) sum = GatherChunks(memory, record, seat, true);
+  if (PASS == kChunkResults) sum = GatherChunks(memory, record, seat, true, peak);
   sum = ReduceNumbers(memory, seat, true, sum);
 #if PASS == kChunkSums
   if (reports) scratch_slots[SlotOf(record, seat, seat.chunk)].y = ToInt(NumberToBits(sum));

@@ -3,6 +3,8 @@
 
 #define Number int
 #define kAbsent (-256)  // So far below any value that it indexes the zeros after the table.
+#define kLowestPeak kAbsent
+#define RESCALES 0
 #define kZero 0
 #define kMaximum kIntMaximum
 #define kSum kCappedSum
@@ -23,6 +25,8 @@ FUNCTION int TermOf(Memory memory, Record record, int value, int peak) {
 
 // From Q0.31 to Q12.19.
 FUNCTION int MassOf(int term) { return ToInt((ToUint(term) + 2048u) >> 12); }
+
+FUNCTION int Rescale(Record record, int sum, int own_peak, int peak) { return sum; }
 
 // SaturatingRoundingDoublingHighMul, for operands that are not both the lowest integer.
 FUNCTION int Multiply(int a, int b) {

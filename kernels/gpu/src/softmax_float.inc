@@ -1,10 +1,12 @@
 // The arithmetic of softmax, or with IS_LOG of log_softmax, for softmax.inc and selection.
 //
-// No line needs a test for NaN or infinity. In a line that holds NaN or +inf, or only -inf, some
-// exponent is NaN, which reaches every result through the sum.
+// No line needs a test for NaN or infinity. With NaN or +inf some exponent is NaN, with only -inf
+// the sum is 0, and either reaches every result through the normalizer.
 
 #define Number float
 #define kAbsent (-kInfinity)
+#define kLowestPeak (-kLargestFinite)  // So that a chunk of only -inf sums to 0.
+#define RESCALES 1
 #define kZero 0.0f
 #define kMaximum kFloatMaximum
 #define kSum kFloatSum
@@ -26,9 +28,15 @@ FUNCTION float TermOf(Memory memory, Record record, float value, float peak) {
 
 FUNCTION float MassOf(float term) { return IS_LOG == 1 ? Exp(term) : term; }
 
+FUNCTION float Rescale(Record record, float sum, float own_peak, float peak) {
+  return RescaleSum(sum, own_peak, peak, record.beta);
+}
+
 #define Normalizer float
 
-FUNCTION float NormalizerOf(float sum) { return KeepNan(sum, IS_LOG == 1 ? Log(sum) : 1.0f / sum); }
+FUNCTION float NormalizerOf(float sum) {
+  return IsNan(sum) || sum == 0.0f ? kNan : (IS_LOG == 1 ? Log(sum) : 1.0f / sum);
+}
 
 FUNCTION uint ResultOf(Memory memory, Header header, float term, float normalizer) {
   return Encode(memory, header, IS_LOG == 1 ? term - normalizer : term * normalizer);

@@ -120,10 +120,12 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
 
   int entries = record.header.scratch + record.entries + image * record.line_entries;
   int own_entries = entries + own_block * GROUP_SIZE;
-  int4 entry = Int4(kNoRank, 0, 0, 0);
-  if (own_block * GROUP_SIZE + lane < record.anchors) entry = scratch_slots[own_entries + lane];
-  bool in_play = entry.x != kNoRank && entry.z != 1 && before.x < record.capacity;
-  Box box = LoadBox(memory, record, image, entry.y);
+  int own = own_entries + lane;
+  bool exists = own_block * GROUP_SIZE + lane < record.anchors;
+  bool wanted = exists && scratch_slots[own].x != kNoRank && before.x < record.capacity;
+  bool in_play = wanted && scratch_slots[own].z != 1;
+  int own_anchor = exists ? scratch_slots[own].y : 0;
+  Box box = LoadBox(memory, record, image, own_anchor);
 
   if (lane < before.y) {
     int anchor = scratch_slots[entries + (record.block - 1) * GROUP_SIZE + lane].w;
@@ -134,7 +136,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   for (int i = 0; i < (in_play ? before.y : 0); ++i) {
     if (Overlaps(memory, record, box, i)) suppressed = true;
   }
-  if (suppressed) scratch_slots[own_entries + lane].z = 1;
+  if (suppressed) scratch_slots[own].z = 1;
   Barrier();
 
   bool settles = own_block == record.block;
@@ -152,7 +154,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
     shared_words[kMasks + word * GROUP_SIZE + lane] = mask;
   }
   Barrier();
-  if (settles && lane == 0 && entry.x != kNoRank && before.x < record.capacity) Settle(memory);
+  if (settles && lane == 0 && wanted) Settle(memory);
   Barrier();
 
   int kept_ahead = 0;
@@ -165,8 +167,8 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
     kept_in_all += CountOnes(kept);
   }
   if (((shared_words[kKept + lane / 32] >> (lane & 31)) & 1u) == 1u) {
-    scratch_slots[own_entries + kept_ahead].w = entry.y;
-    StoreResult(memory, record, image, before.x + kept_ahead, entry.y);
+    scratch_slots[own_entries + kept_ahead].w = own_anchor;
+    StoreResult(memory, record, image, before.x + kept_ahead, own_anchor);
   }
   if (settles && lane == 0) {
     scratch_slots[tally] = Int4(before.x + kept_in_all, kept_in_all, 0, 0);
