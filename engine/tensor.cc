@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "engine/status.h"
+#include "proto/huge_pages.h"
 
 namespace opserve {
 
@@ -53,6 +54,7 @@ absl::StatusOr<Tensor> Tensor::Allocate(TensorInfo info) {
     return Error(absl::StatusCode::kUnavailable, "no memory for the {} bytes of tensor {}", size,
                  Quote(info.name));
   }
+  PreferHugePages(block.get(), room);
   void* start = block.get();
   std::align(kAlignment, size, start, room);
   return Tensor(std::move(info), {static_cast<std::byte*>(start), size}, block);

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "proto/huge_pages.h"
+
 namespace opserve::wire {
 namespace {
 
@@ -53,7 +55,10 @@ grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message, int field_
 
 void MakeRoom(const grpc::ByteBuffer& buffer,
               google::protobuf::RepeatedPtrField<std::string>& raw) {
-  if (buffer.Length() > size_t{32} << 20) raw.Add()->reserve(buffer.Length());
+  if (buffer.Length() < kLargeBlockBytes) return;
+  std::string& first = *raw.Add();
+  first.reserve(buffer.Length());
+  PreferHugePages(first.data(), first.capacity());
 }
 
 bool Decode(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message) {

@@ -73,6 +73,7 @@ void AppendWeighted(std::span<const float> x, const Layout& map, int64_t image,
     for (int64_t j = 0; j < result.width; ++j) {
       for (const auto& [h, down] : rows[i]) {
         for (const auto& [w, across] : columns[j]) {
+          if (down * across == 0) continue;  // The cell plays no part, even if it is infinite.
           for (int64_t c = 0; c < map.channels; ++c) {
             y[first + result.At(0, c, i, j)] += down * across * x[map.At(image, c, h, w)];
           }
