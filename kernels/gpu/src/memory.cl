@@ -16,6 +16,8 @@ STRUCT(Memory) {
 #define x_vectors ((global const XVector*)memory.x_arena)
 #define y_vectors ((global YVector*)memory.y_arena)
 #define scratch_slots (memory.scratch_arena)
+// One word of a slot. Through the slot, a compiler may touch the words that other lanes own too.
+#define ScratchWord(slot, word) (((global int*)memory.scratch_arena)[4 * (slot) + (word)])
 #define shared_words (memory.group_memory)
 
 #define SHARED_WORDS(count) enum { kSharedWords = count }

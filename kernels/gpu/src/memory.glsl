@@ -18,6 +18,7 @@ layout(location = 1) uniform int launch_first_group;  // A long launch takes sev
 // clang-format on
 
 #define Memory int
+#define ScratchWord(slot, word) scratch_slots[slot][word]
 #define SHARED_WORDS(count) shared uint shared_words[count]
 
 void Barrier() {

@@ -25,7 +25,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int end = has_other ? record.run_length : 0;
   while (ahead < end) {
     int middle = (ahead + end) >> 1;
-    if (scratch_slots[other + middle].x + (run & 1) > entry.x) {
+    if (ScratchWord(other + middle, 0) + (run & 1) > entry.x) {
       ahead = middle + 1;
     } else {
       end = middle;

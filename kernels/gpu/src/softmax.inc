@@ -23,7 +23,7 @@ FUNCTION Number ReduceNumbers(Memory memory, Seat seat, bool add, Number value) 
       ReduceTeam(memory, seat, add ? 1 : 0, add ? kSum : kMaximum, NumberToBits(value)));
 }
 
-// A chunk's slot in scratch has its maximum in .x and its sum in .y.
+// A chunk's slot in scratch has its maximum in word 0 and its sum in word 1.
 FUNCTION int SlotOf(Record record, Seat seat, int chunk) {
   return record.header.scratch + seat.line * record.chunks + chunk;
 }
@@ -34,8 +34,8 @@ FUNCTION Number GatherChunks(Memory memory, Record record, Seat seat, bool add, 
   uint value = NumberToBits(add ? kZero : kAbsent);
   for (int chunk = seat.member; chunk < record.chunks; chunk += seat.team_size) {
     int slot = SlotOf(record, seat, chunk);
-    Number part = NumberFromBits(ToUint(scratch_slots[slot].x));
-    if (add) part = Rescale(record, NumberFromBits(ToUint(scratch_slots[slot].y)), part, peak);
+    Number part = NumberFromBits(ToUint(ScratchWord(slot, 0)));
+    if (add) part = Rescale(record, NumberFromBits(ToUint(ScratchWord(slot, 1))), part, peak);
     value = Combine(add ? kSum : kMaximum, value, NumberToBits(part));
   }
   return NumberFromBits(value);
@@ -66,7 +66,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   }
   peak = ReduceNumbers(memory, seat, false, peak);
   if (reports && PASS == (RESCALES == 1 ? kChunkSums : kChunkPeaks)) {
-    scratch_slots[SlotOf(record, seat, seat.chunk)].x = ToInt(NumberToBits(peak));
+    ScratchWord(SlotOf(record, seat, seat.chunk), 0) = ToInt(NumberToBits(peak));
   }
 #if PASS != kChunkPeaks
 
@@ -84,7 +84,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   if (PASS == kChunkResults) sum = GatherChunks(memory, record, seat, true, peak);
   sum = ReduceNumbers(memory, seat, true, sum);
 #if PASS == kChunkSums
-  if (reports) scratch_slots[SlotOf(record, seat, seat.chunk)].y = ToInt(NumberToBits(sum));
+  if (reports) ScratchWord(SlotOf(record, seat, seat.chunk), 1) = ToInt(NumberToBits(sum));
 #else
 
   Normalizer normalizer = NormalizerOf(sum);

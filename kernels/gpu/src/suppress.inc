@@ -2,8 +2,8 @@
 // block. In launch b, every later box is tested against those that block b - 1 kept, and then the
 // group of block b settles its own. So no loop is longer than a block.
 //
-// An entry's .z is 1 once its box is suppressed, and the .w's of a settled block list the anchors
-// that it kept. A block's tally has how many were kept up to it in .x, and by it in .y.
+// An entry's word 2 is 1 once its box is suppressed, and the last words of a settled block list the
+// anchors that it kept. A block's tally has how many were kept up to it in .x, and by it in .y.
 
 #define kBoxWords 6
 #define kMaskWords (GROUP_SIZE / 32)
@@ -34,7 +34,7 @@ FUNCTION Box LoadBox(Memory memory, Record record, int image, int anchor) {
   Box box;
   box.corners = UnpackFloats(scratch_slots[slot]);
   box.area = AreaOf(box.corners.z - box.corners.x, box.corners.w - box.corners.y);
-  box.label = record.class_agnostic == 1 ? 0 : scratch_slots[slot + 1].x;
+  box.label = record.class_agnostic == 1 ? 0 : ScratchWord(slot + 1, 0);
   return box;
 }
 
@@ -122,13 +122,13 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int own_entries = entries + own_block * GROUP_SIZE;
   int own = own_entries + lane;
   bool exists = own_block * GROUP_SIZE + lane < record.anchors;
-  bool wanted = exists && scratch_slots[own].x != kNoRank && before.x < record.capacity;
-  bool in_play = wanted && scratch_slots[own].z != 1;
-  int own_anchor = exists ? scratch_slots[own].y : 0;
+  bool wanted = exists && ScratchWord(own, 0) != kNoRank && before.x < record.capacity;
+  bool in_play = wanted && ScratchWord(own, 2) != 1;
+  int own_anchor = exists ? ScratchWord(own, 1) : 0;
   Box box = LoadBox(memory, record, image, own_anchor);
 
   if (lane < before.y) {
-    int anchor = scratch_slots[entries + (record.block - 1) * GROUP_SIZE + lane].w;
+    int anchor = ScratchWord(entries + (record.block - 1) * GROUP_SIZE + lane, 3);
     Share(memory, lane, LoadBox(memory, record, image, anchor));
   }
   Barrier();
@@ -136,7 +136,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   for (int i = 0; i < (in_play ? before.y : 0); ++i) {
     if (Overlaps(memory, record, box, i)) suppressed = true;
   }
-  if (suppressed) scratch_slots[own].z = 1;
+  if (suppressed) ScratchWord(own, 2) = 1;
   Barrier();
 
   bool settles = own_block == record.block;
@@ -167,7 +167,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
     kept_in_all += CountOnes(kept);
   }
   if (((shared_words[kKept + lane / 32] >> (lane & 31)) & 1u) == 1u) {
-    scratch_slots[own_entries + kept_ahead].w = own_anchor;
+    ScratchWord(own_entries + kept_ahead, 3) = own_anchor;
     StoreResult(memory, record, image, before.x + kept_ahead, own_anchor);
   }
   if (settles && lane == 0) {
