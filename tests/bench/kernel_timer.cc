@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -63,10 +64,15 @@ absl::Status Time(const char* backend, const char* name, std::span<const TensorV
   views = views.subspan(inputs.size());
   ASSIGN_OR_RETURN(Job job, Job::Create(model, std::move(inputs)));
 
-  const Clock::time_point start = Clock::now();
   RETURN_IF_ERROR(job.Prepare());
-  const Seconds prepare = Clock::now() - start;
   if (!device->backend->Supports(job)) return absl::UnimplementedError("not on this back end");
+  if (std::string_view(backend) == "cpu") {  // The outputs' pages come in at the first write.
+    RETURN_IF_ERROR(device->backend->Run({&job, 1}).status());
+  }
+
+  const Clock::time_point start = Clock::now();
+  for (int i = 0; i < repeats; ++i) RETURN_IF_ERROR(job.Prepare());
+  const Seconds prepare = (Clock::now() - start) / repeats;
   ASSIGN_OR_RETURN(const Seconds kernels, device->backend->TimeKernels(job, repeats));
   timing = {kernels.count(), prepare.count(), device->description.c_str()};
 

@@ -40,7 +40,7 @@ class Timing(ctypes.Structure):
 class Measurement:
     kernel_us: float
     prepare_us: float
-    device: str
+    error: str = ""
 
 
 def view_of(name: str, tensor: torch.Tensor) -> TensorView:
@@ -52,8 +52,10 @@ def view_of(name: str, tensor: torch.Tensor) -> TensorView:
 class KernelTimer:
     """One build of opserve, on one back end."""
 
-    def __init__(self, library: Path, backend: str) -> None:
+    def __init__(self, library: Path, backend: str, labelled: bool) -> None:
         self.backend = backend
+        self.name = f"{backend}, {library.stem}" if labelled else backend
+        self.device = ""
         self._time = ctypes.CDLL(str(library.resolve())).TimeKernels
         self._time.restype = ctypes.c_char_p
 
@@ -75,9 +77,9 @@ class KernelTimer:
             if error and error.startswith(b"UNIMPLEMENTED"):
                 return None
             if error:
-                raise RuntimeError(f"{model} on {self.backend}: {error.decode()}")
+                return Measurement(1e9, 0, error.decode())
+        self.device = timings[0].device.decode()
         return Measurement(
             1e6 * statistics.median(timing.kernel_seconds for timing in timings),
             1e6 * statistics.median(timing.prepare_seconds for timing in timings),
-            timings[0].device.decode(),
         )

@@ -1,99 +1,121 @@
-"""Times opserve's kernels beside PyTorch and a copy, on the same inputs, and checks the results.
+"""Times opserve's kernels beside their peers and a copy, on the same inputs, and checks them.
 
 Data is on the device before timing starts. Each figure is the median of several rounds, and a
 round is the mean of back-to-back runs, by the device's own clock on a GPU.
 """
 
 import argparse
+import dataclasses
+import json
 import os
 import re
-import statistics
-import time
-from collections.abc import Callable
+import sys
+import zlib
 from pathlib import Path
 
+import peers
+import report
+import suites
 import torch
-import torchvision
-from cases import Case, cpu_cases, gpu_cases
+from cases import Case, Inputs
 from kernel_timer import KernelTimer
 
-ROUNDS = 5
-REPEATS = 20
 
-
-def time_us(run: Callable[[], object], device: str) -> float:
-    def one_round() -> float:
-        if device == "cpu":
-            start = time.perf_counter()
-            for _ in range(REPEATS):
-                run()
-            return 1e6 * (time.perf_counter() - start) / REPEATS
-        begin, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        begin.record()
-        for _ in range(REPEATS):
-            run()
-        end.record()
-        end.synchronize()
-        return 1e3 * float(begin.elapsed_time(end)) / REPEATS
-
-    run()
-    return statistics.median(one_round() for _ in range(ROUNDS))
-
-
-def copy_us(moved_bytes: int, device: str) -> float:
-    """The time of a copy that reads and writes `moved_bytes` in all."""
-    source = torch.rand(moved_bytes // 8, device=device)
-    target = torch.empty_like(source)
-    return time_us(lambda: target.copy_(source), device)
-
-
-def check(case: Case, y: torch.Tensor, expected: torch.Tensor) -> None:
+def find_error(case: Case, inputs: Inputs, y: torch.Tensor, expected: torch.Tensor) -> str:
     """The bounds are the interface's, plus as much again for the peer's own error."""
-    y = y.to(expected.device)
+    if y.dtype == torch.int64 and not case.exact:
+        if (axis := case.index_axis) is not None:
+            x = inputs["x"]
+            y, expected = (i if i.dim() == x.dim() else i.unsqueeze(axis) for i in (y, expected))
+            y, expected = (x.gather(axis, i.clamp(0, x.shape[axis] - 1)) for i in (y, expected))
+        # Rounding can decide between interpolated values.
+        differing = int((y != expected).sum())
+        allowed = 1 + y.numel() // 1000 if axis is None else 0
+        return f"{differing} indices differ" if differing > allowed else ""
     if case.exact:
         relative, absolute = 0.0, 0.0
-    elif y.dtype == torch.int64:  # Indices may differ where rounding decides a tie.
-        assert (y != expected).float().mean() < 1e-3, f"{case.name}: the indices differ"
-        return
     elif y.dtype.is_floating_point:
         relative, absolute = 4e-5 + 2 * torch.finfo(y.dtype).eps, case.tolerance
     else:
-        relative, absolute = 0.0, 1.0
-    torch.testing.assert_close(y.float(), expected.float(), rtol=relative, atol=absolute)
+        relative, absolute = 0.0, 1.0 + (y.dtype == torch.int16) * round(4096 * case.tolerance)
+    wrong = ~torch.isclose(y.float(), expected.float(), relative, absolute)
+    return f"{int(wrong.sum())} values differ" if wrong.any() else ""
 
 
-def report(case: Case, timers: list[KernelTimer], device: str, devices: set[str]) -> None:
-    inputs = {name: tensor.cpu() for name, tensor in case.make_inputs().items()}
-    on_device = [tensor.to(device) for tensor in inputs.values()]
+def expected_results(case: Case, inputs: Inputs, on_host: Inputs) -> list[torch.Tensor]:
     # torchvision's results on a GPU can differ from those on a CPU, which opserve promises.
-    result = case.peer(*(inputs.values() if case.exact else on_device))
-    expected = result if isinstance(result, tuple) else (result,)
-    peer = time_us(lambda: case.peer(*on_device), device)
-    copy = copy_us(sum(tensor.nbytes for tensor in (*on_device, *expected)), device)
+    result = (case.expected or case.in_torch)(*(on_host if case.exact else inputs).values())
+    results = result if isinstance(result, tuple) else (result,)
+    return [
+        y.to(torch.get_default_device(), y.dtype if y.dtype != torch.float64 else torch.float32)
+        for y in results
+    ]
 
+
+def measure(
+    case: Case, timers: list[KernelTimer], arguments: argparse.Namespace
+) -> list[report.Result]:
+    torch.manual_seed(arguments.seed + zlib.crc32(case.name.encode()))
+    inputs = case.make_inputs()
+    on_host = {name: x.cpu() for name, x in inputs.items()}
+    expected = expected_results(case, inputs, on_host)
+    gpu = torch.get_default_device().type == "cuda"
+
+    peers_us = {
+        name: peers.time_us(run, gpu, arguments.rounds)
+        for name in arguments.peers
+        if (run := peers.PEERS[name](case, inputs))
+    }
+    copy = peers.copy(sum(tensor.nbytes for tensor in (*inputs.values(), *expected)))
+    copy_us = peers.time_us(copy, gpu, arguments.rounds)
+
+    results = []
+    outputs = {
+        f"y{i}": torch.empty(y.shape, dtype=y.dtype, device="cpu") for i, y in enumerate(expected)
+    }
     for timer in timers:
-        outputs = {
-            f"y{i}": torch.zeros(y.shape, dtype=y.dtype, device="cpu")
-            for i, y in enumerate(expected)
-        }
-        ours = timer.measure(case.model, inputs | outputs, ROUNDS, REPEATS)
+        repeats = peers.repeats_for(max(copy_us, min(peers_us.values()) / 10))
+        ours = timer.measure(case.model, on_host | outputs, arguments.rounds, repeats)
         if ours is None:
             continue
-        for y, wanted in zip(outputs.values(), expected, strict=True):
-            check(case, y, wanted)
-        devices.add(f"{timer.backend}: {ours.device}")
-        print(
-            f"| {case.name} | {timer.backend} | {ours.kernel_us:.1f} | {ours.prepare_us:.0f} "
-            f"| {copy:.1f} | {copy / ours.kernel_us:.1%} | {peer:.1f} "
-            f"| {peer / ours.kernel_us:.2f} |",
-            flush=True,
+        errors = [
+            ours.error or find_error(case, inputs, y.to(wanted.device), wanted)
+            for y, wanted in zip(outputs.values(), expected, strict=True)
+        ]
+        results.append(
+            report.Result(
+                case.family,
+                case.name,
+                timer.name,
+                # On a GPU, the host prepares one request while the device runs another.
+                ours.kernel_us + (0 if gpu else ours.prepare_us),
+                ours.prepare_us,
+                copy_us,
+                peers_us,
+                case.targets,
+                "; ".join(filter(None, errors)),
+            )
         )
+    return results
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("backends", nargs="+", help="cpu, or any of the GPU back ends")
+    suite = parser.add_mutually_exclusive_group()
+    suite.add_argument("--sweep", type=int, metavar="COUNT", help="random shapes, not the targets")
+    suite.add_argument("--growth", action="store_true", help="pairs with ten times the input")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="a regular expression for the cases' names")
+    parser.add_argument(
+        "--peers",
+        nargs="+",
+        choices=peers.PEERS,
+        help="all that run on the device by default; compiling takes seconds for each case",
+    )
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--json", type=Path, help="writes every figure here")
+    parser.add_argument("--chart", type=Path, help="draws the first back end's ratios here")
     parser.add_argument(
         "--library",
         nargs="+",
@@ -102,24 +124,54 @@ def main() -> None:
         help="several builds can be compared in one run",
     )
     arguments = parser.parse_args()
-    device = "cpu" if "cpu" in arguments.backends else "cuda"
-    if device == "cpu" and len(arguments.backends) > 1:
-        parser.error("cpu has its own cases and peer; run it alone")
+    arguments.gpu = "cpu" not in arguments.backends
+    if not arguments.gpu and len(arguments.backends) > 1:
+        parser.error("cpu has its own cases and peers; run it alone")
+    usual = ["compiled"] if arguments.gpu else ["compiled", "onnxruntime"]
+    arguments.peers = list(dict.fromkeys(["eager", *(arguments.peers or usual)]))
+    return arguments
 
-    torch.manual_seed(0)
-    torch.set_default_device(device)
+
+def choose_cases(arguments: argparse.Namespace) -> list[Case]:
+    if arguments.sweep:
+        most = 1 << (25 if arguments.gpu else 21)
+        cases = suites.Sweep(arguments.seed, most).cases(arguments.sweep)
+    elif arguments.growth:
+        cases = suites.growth(arguments.gpu)
+    else:
+        cases = suites.gpu_targets() if arguments.gpu else suites.cpu_targets()
+    return [case for case in cases if re.search(arguments.only, case.name)]
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    torch.set_default_device("cuda" if arguments.gpu else "cpu")
     torch.set_num_threads(len(os.sched_getaffinity(0)))
-    timers = [KernelTimer(path, name) for name in arguments.backends for path in arguments.library]
-    devices: set[str] = set()
-    print("| Case | Back end | Kernels, µs | Host, µs | Copy, µs | Of copy | Peer, µs | × peer |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
-    for case in cpu_cases() if device == "cpu" else gpu_cases():
-        if re.search(arguments.only, case.name):
-            report(case, timers, device, devices)
+    peers.keep_freed_memory()
+    timers = [
+        KernelTimer(path, backend, labelled=len(arguments.library) > 1)
+        for backend in arguments.backends
+        for path in arguments.library
+    ]
+    results: list[report.Result] = []
+    try:
+        for case in choose_cases(arguments):
+            results += measure(case, timers, arguments)
+    except KeyboardInterrupt:
+        print("Interrupted: these are the cases so far.\n")
 
-    where = torch.cuda.get_device_name() if device == "cuda" else "the CPU"
-    print("", *sorted(devices), sep="\n")
-    print(f"Peer: PyTorch {torch.__version__}, torchvision {torchvision.__version__}, on {where}")
+    report.print_table(results)
+    (report.print_growth if arguments.growth else report.print_summary)(results)
+    setting = {timer.name: timer.device for timer in timers} | peers.VERSIONS
+    setting["peers on"] = torch.cuda.get_device_name() if arguments.gpu else "the CPU"
+    print("", *(f"{name}: {value}" for name, value in setting.items()), sep="\n")
+    if arguments.json:
+        figures = [dataclasses.asdict(result) for result in results]
+        arguments.json.write_text(json.dumps({"setting": setting, "results": figures}, indent=1))
+    if arguments.chart:
+        first = [result for result in results if result.backend == timers[0].name]
+        report.draw_chart(first, timers[0].device, arguments.chart)
+    sys.exit(any(result.error for result in results))
 
 
 if __name__ == "__main__":
