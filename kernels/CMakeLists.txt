@@ -19,7 +19,7 @@ add_library(opserve_kernels STATIC
   cpu/fixed_point_softmax.cc
   cpu/lookup.cc
   cpu/pooling.cc
-  cpu/resize_argmax.cc
+  cpu/resize.cc
   cpu/run.cc
   cpu/selection.cc
   cpu/softmax.cc

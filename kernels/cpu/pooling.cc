@@ -1,178 +1,217 @@
-// roi_pool, roi_align and resize, vectorized across channels. A unit is one box in one block of
-// channels. The part of the block that the boxes cover is first copied channels-last, where it
-// stays in the L2 cache.
+// roi_pool and roi_align. A unit is one box in one block of channels. What the boxes cover of the
+// block is first copied channels-last, where it stays in the L2 cache.
 #include <algorithm>
 #include <numeric>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "kernels/arithmetic.h"
 #include "kernels/cpu/kernels.h"
-#include "kernels/cpu/transpose.h"
+#include "kernels/cpu/resize.h"
+#include "kernels/cpu/scratch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/pooling.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/real-inl.h"
+#include "kernels/cpu/bin_columns-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {
-
-constexpr int64_t kChannelBlock = 32;
-
 namespace {
 
-constexpr int64_t kVectors = kChannelBlock / kLanes;
-constexpr int64_t kBinsAtOnce = 64;
+constexpr int64_t kChannelBlock = 4 * kLanes;
 
-// Pools the boxes of one image in one block of channels.
-class BlockPooler {
+// Pools the boxes of one image.
+class Pooler {
  public:
-  BlockPooler(const Pooling& op, const Operands& operands) : op_(op), operands_(operands) {}
+  Pooler(const Pooling& op, const Operands& operands)
+      : op_(op),
+        operands_(operands),
+        window_(op, operands.x),
+        view_(operands.x, op.images * op.channels * op.cells()) {}
 
-  void Run(int64_t block, std::span<const int64_t> boxes) {
-    first_channel_ = block * kChannelBlock;
-    channels_ = std::min(kChannelBlock, op_.channels - first_channel_);
-    FindWindow(boxes);
-    LoadWindow(op_.Image(boxes.front()));
-    for (const int64_t box : boxes) PoolBox(box);
+  void Run(std::span<const int64_t> boxes, int64_t first_channel, int64_t end_channel) {
+    if (PlanesAreCheaper(boxes, end_channel - first_channel)) {
+      for (const int64_t box : boxes) PoolPlanes(box, first_channel, end_channel);
+      return;
+    }
+    window_.Cover(boxes);
+    if (boxes.size() == 1 || !SeparateWindowsAreSmaller(boxes)) {
+      return PoolWindow(boxes, first_channel, end_channel);
+    }
+    for (const int64_t& box : boxes) {
+      window_.Cover({&box, 1});
+      PoolWindow({&box, 1}, first_channel, end_channel);
+    }
   }
 
  private:
-  void FindWindow(std::span<const int64_t> boxes) {
-    rows_ = columns_ = {};
+  std::span<const CellRange> RowsOf(int64_t box) const { return {op_.Rows(box), op_.Columns(box)}; }
+  std::span<const CellRange> ColumnsOf(int64_t box) const {
+    return std::span(op_.Columns(box), op_.pooled_w);
+  }
+
+  bool SeparateWindowsAreSmaller(std::span<const int64_t> boxes) const {
+    // Each row costs as much as this many more cells, since memory comes in whole lines.
+    constexpr int64_t kRowCost = 16;
+    int64_t budget = window_.rows().size() * (window_.columns().size() + kRowCost);
     for (const int64_t box : boxes) {
-      for (const CellRange bin : std::span(op_.Rows(box), op_.pooled_h)) Cover(bin, rows_);
-      for (const CellRange bin : std::span(op_.Columns(box), op_.pooled_w)) Cover(bin, columns_);
+      const int64_t rows = RowsOf(box).back().end - RowsOf(box).front().begin;
+      budget -= rows * (WindowSide::CellsOf(op_, ColumnsOf(box)).size() + kRowCost);
+      if (budget <= 0) return false;
     }
+    return true;
   }
 
-  void Cover(CellRange bin, CellRange& window) const {
-    if (bin.size() == 0) return;
-    if (op_.weighted())
-      bin = {op_.bins->taps[bin.begin].cell, op_.bins->taps[bin.end - 1].cell + 1};
-    if (window.size() == 0) window = bin;
-    window = {std::min(window.begin, bin.begin), std::max(window.end, bin.end)};
-  }
-
-  void LoadWindow(int64_t image) {
-    const int64_t width = columns_.size();
-    // A short block's loads run into the next cell, and past the last.
-    window_.resize(rows_.size() * width * channels_ + kChannelBlock);
-    if (!op_.channels_last) planes_.resize(channels_ * width);
-    for (int64_t row = rows_.begin; row < rows_.end; ++row) {
-      float* to = &window_[(row - rows_.begin) * width * channels_];
-      const int64_t cell = row * op_.width + columns_.begin;
-      if (op_.channels_last) {
-        const int64_t first = (image * op_.cells() + cell) * op_.channels + first_channel_;
-        Decode(operands_.x, {first, channels_, width, op_.channels, channels_}, to);
+  void PoolWindow(std::span<const int64_t> boxes, int64_t first_channel, int64_t end_channel) {
+    for (int64_t first = first_channel; first < end_channel; first += kChannelBlock) {
+      const int64_t channels = std::min(kChannelBlock, end_channel - first);
+      window_.Load(first, channels);
+      using Whole = hn::ScalableTag<float>;
+      using Quad = hn::CappedTag<float, 4>;
+      if (channels <= std::min<int64_t>(kLanes, 4)) {
+        PoolBoxes<BinColumns<Quad, 1>>(boxes, first, channels);
+      } else if (channels <= kLanes) {
+        PoolBoxes<BinColumns<Whole, 1>>(boxes, first, channels);
+      } else if (channels <= 2 * kLanes) {
+        PoolBoxes<BinColumns<Whole, 2>>(boxes, first, channels);
       } else {
-        const int64_t first = (image * op_.channels + first_channel_) * op_.cells() + cell;
-        Decode(operands_.x, {first, width, channels_, op_.cells(), width}, planes_.data());
-        Transpose(planes_.data(), width, channels_, width, to, channels_);
+        PoolBoxes<BinColumns<Whole, 4>>(boxes, first, channels);
       }
     }
   }
 
-  void PoolBox(int64_t box) {
-    HWY_ALIGN float pooled[kBinsAtOnce * kChannelBlock];
-    int64_t stored = 0;
-    int64_t waiting = 0;
-    for (const CellRange rows : std::span(op_.Rows(box), op_.pooled_h)) {
-      for (const CellRange columns : std::span(op_.Columns(box), op_.pooled_w)) {
-        float* to = pooled + waiting * kChannelBlock;
-        op_.weighted() ? WeighBin(rows, columns, to) : PoolBin(rows, columns, to);
-        if (++waiting == kBinsAtOnce || stored + waiting == op_.bins_per_box()) {
-          StoreBins(box, stored, waiting, pooled);
-          stored += std::exchange(waiting, 0);
-        }
+  template <typename Bins>
+  void PoolBoxes(std::span<const int64_t> boxes, int64_t first_channel, int64_t channels) {
+    constexpr int64_t kValuesAtOnce = 4096;
+    const Bins bins(op_, window_, channels);
+    const int64_t band =
+        std::clamp<int64_t>(kValuesAtOnce / Bins::kPitch / op_.pooled_w, 1, op_.pooled_h);
+    float* const pooled = pooled_.Reserve(band * op_.pooled_w * Bins::kPitch);
+    for (const int64_t box : boxes) {
+      for (int64_t row = 0; row < op_.pooled_h; row += band) {
+        const auto rows = RowsOf(box).subspan(row, std::min(band, op_.pooled_h - row));
+        op_.weighted() ? bins.template Pool<true>(rows, ColumnsOf(box), pooled)
+                       : bins.template Pool<false>(rows, ColumnsOf(box), pooled);
+        StoreBins(box, first_channel, channels, row * op_.pooled_w, std::ssize(rows) * op_.pooled_w,
+                  Bins::kPitch);
       }
     }
   }
 
-  // Scans as torchvision does, so that NaN never wins and the first of two zeros does.
-  HWY_INLINE void PoolBin(CellRange rows, CellRange columns, float* to) const {
-    const bool empty = rows.size() == 0 || columns.size() == 0;
-    Real best[kVectors];
-    for (Real& lanes : best) lanes = empty ? 0.0f : -kLargestFinite;
-    const int64_t row_pitch = columns_.size() * channels_;
-    const int64_t span = columns.size() * channels_;
-    int64_t at =
-        (rows.begin - rows_.begin) * row_pitch + (columns.begin - columns_.begin) * channels_;
-    for (int32_t row = rows.begin; row < rows.end; ++row, at += row_pitch) {
-      for (int64_t cell = at; cell < at + span; cell += channels_) {
-        for (int64_t v = 0; v < kVectors; ++v) {
-          const Real value = Load(&window_[cell + v * kLanes]);
-          best[v] = Where(value > best[v], value, best[v]);
-        }
-      }
-    }
-    for (int64_t v = 0; v < kVectors; ++v) Store(best[v], to + v * kLanes);
-  }
-
-  HWY_INLINE void WeighBin(CellRange rows, CellRange columns, float* to) const {
-    constexpr int kTermsInOneSum = 1024;  // A longer float32 sum would drift.
-    const Tap* taps = op_.bins->taps.data();
-    Real sum[kVectors];
-    for (int64_t v = 0; v < kVectors; ++v) Store(sum[v] = 0.0f, to + v * kLanes);
-    const auto flush = [&]() HWY_ATTR __attribute__((always_inline)) {
-      for (int64_t v = 0; v < kVectors; ++v) {
-        Store(Load(to + v * kLanes) + sum[v], to + v * kLanes);
-        sum[v] = 0.0f;
-      }
-    };
-    int terms = 0;
-    for (const Tap& row : std::span(taps + rows.begin, rows.size())) {
-      const int64_t row_start = int64_t{row.cell - rows_.begin} * columns_.size() - columns_.begin;
-      for (const Tap& column : std::span(taps + columns.begin, columns.size())) {
-        const float* cell = &window_[(row_start + column.cell) * channels_];
-        const Real weight = row.weight * column.weight;
-        for (int64_t v = 0; v < kVectors; ++v) sum[v] = sum[v] + weight * Load(cell + v * kLanes);
-        if (++terms % kTermsInOneSum == 0) flush();
-      }
-    }
-    flush();
-  }
-
-  void StoreBins(int64_t box, int64_t first_bin, int64_t count, float* pooled) const {
+  void StoreBins(int64_t box, int64_t first_channel, int64_t channels, int64_t first_bin,
+                 int64_t count, int64_t pitch) {
     const int64_t bins = op_.bins_per_box();
     if (op_.channels_last) {
-      const int64_t first = (box * bins + first_bin) * op_.channels + first_channel_;
-      Encode(pooled, {first, channels_, count, op_.channels, kChannelBlock}, operands_.y);
-    } else {
-      float planes[kChannelBlock * kBinsAtOnce];
-      Transpose(pooled, kChannelBlock, count, channels_, planes, count);
-      const int64_t first = (box * op_.channels + first_channel_) * bins + first_bin;
-      Encode(planes, {first, count, channels_, bins, count}, operands_.y);
+      const int64_t first = (box * bins + first_bin) * op_.channels + first_channel;
+      return Encode(pooled_.data(), {first, channels, count, op_.channels, pitch}, operands_.y);
     }
+    const int64_t first = (box * op_.channels + first_channel) * bins + first_bin;
+    if (IsPlain(operands_.y)) {
+      return TransposeWords(pooled_.data(), pitch, count, channels,
+                            reinterpret_cast<float*>(operands_.y.data) + first, bins);
+    }
+    TransposeWords(pooled_.data(), pitch, count, channels, planes_.Reserve(channels * count),
+                   count);
+    Encode(planes_.data(), {first, count, channels, bins, count}, operands_.y);
+  }
+
+  // Wide bins, or few channels, fill the lanes better along the rows of each plane.
+  bool PlanesAreCheaper(std::span<const int64_t> boxes, int64_t channels) const {
+    if (op_.cells() == 0) return true;  // There is only 0 to write.
+    if (op_.weighted() || (op_.channels_last && op_.channels > 1)) return false;
+    double cells = 0;
+    double vectors = 0;
+    for (const int64_t box : boxes) {
+      const double rows = RowsOf(box).back().end - RowsOf(box).front().begin + op_.pooled_h;
+      const int64_t columns = ColumnsOf(box).back().end - ColumnsOf(box).front().begin;
+      cells += rows * static_cast<double>(columns + op_.pooled_w);
+      vectors += rows * static_cast<double>(columns / kLanes + op_.pooled_w);
+    }
+    // In cycles, as measured.
+    const double bins = static_cast<double>(std::ssize(boxes) * op_.bins_per_box());
+    const double copied = std::min(cells, static_cast<double>(op_.cells())) * channels;
+    const double in_planes =
+        channels * (2 * vectors + 12 * bins) + (IsPlain(operands_.x) ? 0 : channels * cells / 4);
+    return in_planes < cells * DivideUp(channels, kLanes) + copied / 2;
+  }
+
+  void PoolPlanes(int64_t box, int64_t first_channel, int64_t end_channel) {
+    const CellRange all = WindowSide::CellsOf(op_, ColumnsOf(box));
+    float* const pooled = pooled_.Reserve(op_.bins_per_box());
+    for (int64_t channel = first_channel; channel < end_channel; ++channel) {
+      const int64_t first = (op_.Image(box) * op_.channels + channel) * op_.cells() + all.begin;
+      float* to = std::fill_n(pooled, op_.bins_per_box(), 0) - op_.bins_per_box();
+      for (const CellRange rows : RowsOf(box)) {
+        if (rows.size() > 0 && all.size() > 0) {
+          const View x = view_(first + rows.begin * op_.width, all.size(), rows.size(), op_.width);
+          for (int64_t i = 0; const CellRange columns : ColumnsOf(box)) {
+            if (columns.size() > 0) {
+              to[i] = Maximum({x.data + (columns.begin - all.begin), x.pitch}, rows.size(),
+                              columns.size());
+            }
+            ++i;
+          }
+        }
+        to += op_.pooled_w;
+      }
+      const int64_t bins = op_.bins_per_box();
+      Encode(pooled, {(box * op_.channels + channel) * bins, bins}, operands_.y);
+    }
+  }
+
+  static HWY_INLINE float Maximum(View x, int64_t rows, int64_t columns) {
+    const int64_t whole = (columns - 1) / kLanes * kLanes;
+    const Floats lowest = hn::Set(kFloats, -kLargestFinite);
+    Floats body = lowest;
+    Floats edge = lowest;
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* cells = x.data + row * x.pitch;
+      for (int64_t i = 0; i < whole; i += kLanes) body = Larger(Load(cells + i).lanes, body);
+      edge = Larger(Load(cells + whole).lanes, edge);
+    }
+    const float best =
+        MaxOfLanes(Max(body, Where(hn::FirstN(kFloats, columns - whole), edge, lowest)));
+    // Of two zeros, the first wins.
+    for (const float* cells = x.data; best == 0; cells += x.pitch) {
+      const float* zero = std::find(cells, cells + columns, 0.0f);
+      if (zero != cells + columns) return *zero;
+    }
+    return best;
   }
 
   const Pooling& op_;
   const Operands& operands_;
-  int64_t first_channel_ = 0;
-  int64_t channels_ = 0;
-  CellRange rows_;
-  CellRange columns_;
-  std::vector<float> window_;  // [row][column][channel]
-  std::vector<float> planes_;  // One row of the window, as [channel][column].
+  MapWindow window_;
+  Viewer view_;
+  Scratch<float> pooled_;  // [bin][channel]
+  Scratch<float> planes_;  // [channel][bin]
 };
 
 }  // namespace
 
+int64_t CountPoolingUnits(const Pooling& op) {
+  return DivideUp(op.channels, kChannelBlock) * op.boxes;
+}
+
 void RunPooling(const Pooling& op, const Operands& operands, Units units) {
-  BlockPooler pooler(op, operands);
+  Pooler pooler(op, operands);
   std::vector<int64_t> boxes;
-  for (int64_t unit = units.begin; unit < units.end; unit += std::ssize(boxes)) {
+  for (int64_t unit = units.begin; unit < units.end;) {
     const int64_t first_box = unit % op.boxes;
+    const int64_t first_channel = unit / op.boxes * kChannelBlock;
+    const int64_t blocks = first_box > 0 ? 1 : std::max<int64_t>((units.end - unit) / op.boxes, 1);
     boxes.resize(std::min(op.boxes - first_box, units.end - unit));
+    unit += blocks * std::ssize(boxes);
+
     std::iota(boxes.begin(), boxes.end(), first_box);
     const auto image_of = [&](int64_t box) { return op.Image(box); };
-    std::ranges::stable_sort(boxes, {}, image_of);
+    if (!std::ranges::is_sorted(boxes, {}, image_of)) std::ranges::stable_sort(boxes, {}, image_of);
     for (auto begin = boxes.begin(); begin != boxes.end();) {
       const auto end = std::ranges::upper_bound(begin, boxes.end(), image_of(*begin), {}, image_of);
-      pooler.Run(unit / op.boxes, {begin, end});
+      pooler.Run({begin, end}, first_channel,
+                 std::min(op.channels, first_channel + blocks * kChannelBlock));
       begin = end;
     }
   }
@@ -184,13 +223,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opserve::kernels::cpu {
 
+HWY_EXPORT(CountPoolingUnits);
 HWY_EXPORT(RunPooling);
 
 int64_t CountUnits(const Pooling& op) {
-  return DivideUp(op.channels, HWY_STATIC_DISPATCH(kChannelBlock)) * op.boxes;
+  if (op.rule == BinRule::kResize) return CountResizeUnits(op);
+  return HWY_DYNAMIC_DISPATCH(CountPoolingUnits)(op);
 }
 
 void Run(const Pooling& op, const Operands& operands, Units units) {
+  if (op.rule == BinRule::kResize) return Resize(op, operands, units);
   HWY_DYNAMIC_DISPATCH(RunPooling)(op, operands, units);
 }
 

@@ -1,173 +1,243 @@
-// top_k and argmax. A line is not sorted: one pass finds a threshold that few elements reach, and a
-// second collects those.
+// top_k and argmax: how a tensor's lines reach the vector lanes. A unit is a block of lines.
 #include <algorithm>
-#include <bit>
-#include <functional>
-#include <vector>
 
+#include "kernels/arithmetic.h"
 #include "kernels/cpu/kernels.h"
-#include "kernels/cpu/line_blocks.h"
-#include "kernels/cpu/transpose.h"
+#include "kernels/cpu/scratch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/selection.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/scalar-inl.h"
+#include "kernels/cpu/line_selector-inl.h"
+#include "kernels/cpu/word_transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Values = Selection::Values;
+// A block is `slices` whole slices of [outer, length, inner], or `columns` lines of one slice.
+struct Plan {
+  explicit Plan(const Selection& op) {
+    const auto [outer, length, inner] = op.lines;
+    const int64_t slice = length * inner;
+    const bool small_slices = inner < kLanes && outer > inner && slice <= 1024;
+    const int64_t lanes = std::min(kLanes, small_slices ? outer : inner);
 
-constexpr hn::ScalableTag<int32_t> kRanks;
-constexpr int64_t kLanes = hn::MaxLanes(kRanks);
+    // In cycles for one line, as measured.
+    const double transposing = 0.4 * static_cast<double>(length);
+    const double places = static_cast<double>(op.k) * static_cast<double>(length - op.k / 2);
+    const double cost_across =
+        (op.k == 1 && lanes < kLanes ? 4 : 2.5) * places / lanes + (small_slices ? transposing : 0);
+    const double cost_along = (op.k == 1 ? 40 : 120 + 12.0 * op.k) + 3.0 * length / kLanes +
+                              (inner > 1 ? transposing : 0);
+    // Across lines, the sums take their peak from first place.
+    across = cost_across < cost_along && (op.largest || !NeedsSums(op));
 
-class Selector {
- public:
-  Selector(const Selection& op, const Operands& operands, int64_t width)
+    columns = inner;
+    if (across && small_slices) {
+      slices = std::min(outer, RoundUp(DivideUp<int64_t>(2048, slice), kLanes));
+    } else if (across) {
+      columns = std::min(inner, RoundUp(DivideUp<int64_t>(1024, op.k + 1), 16));
+    } else if (inner == 1) {
+      slices = std::clamp<int64_t>(4096 / length, 1, outer);
+    } else {
+      columns = std::min(inner, std::clamp<int64_t>(4096 / length, 1, 4) * 16);
+    }
+    per_slice = DivideUp(inner, columns);
+    units = DivideUp(outer, slices) * per_slice;
+  }
+
+  bool across = false;  // With a line in each lane, or else along one line at a time.
+  int64_t slices = 1;
+  int64_t columns = 1;
+  int64_t per_slice = 1;
+  int64_t units = 0;
+};
+
+struct Block {
+  int64_t slices;
+  int64_t columns;
+  int64_t x_first;
+  int64_t y_first;
+};
+
+class BlockSelector {
+ protected:
+  BlockSelector(const Selection& op, const Operands& operands)
       : op_(op),
-        operands_(operands),
         length_(op.lines.length),
         inner_(op.lines.inner),
-        flip_(op.largest ? 0 : -1),
-        // With twice k groups, few of the k best share one.
-        groups_(RoundUp(std::min(2 * op.k, length_), 16)),
-        tile_(inner_ == 1 && IsPlain(operands.x) ? 0 : length_ * width),
-        values_(op.k * width) {}
+        k_(op.k),
+        view_(operands.x, op.lines.elements()),
+        operands_(operands) {}
 
-  void Run(LineBlocks::Block block) {
-    const int64_t slice = block.first / (length_ * inner_);
-    const int64_t first = slice * op_.k * inner_ + block.first % inner_;
-    if (inner_ == 1) {
-      const float* rows = Read(operands_.x, block.first, block.lines * length_, tile_.data());
-      for (int64_t row = 0; row < block.lines; ++row) {
-        SelectLine(rows + row * length_, first + row * op_.k, &values_[row * op_.k], 1);
-      }
-      return StoreValues({first, block.lines * op_.k});
-    }
+  bool has_values() const { return op_.values != Selection::Values::kNone; }
 
-    Decode(operands_.x, {block.first, block.lines, length_, inner_, block.lines}, tile_.data());
-    if (op_.values == Values::kNone && 2 * block.lines >= kLanes) {
-      return ArgmaxAcrossColumns(block.lines, first);
-    }
-    line_.resize(length_);
-    for (int64_t column = 0; column < block.lines; ++column) {
-      Transpose(&tile_[column], block.lines, length_, 1, line_.data(), 0);
-      SelectLine(line_.data(), first + column, &values_[column], block.lines);
-    }
-    StoreValues({first, block.lines, op_.k, inner_, block.lines});
+  void Emit(float* values, const int32_t* positions, const Runs& runs) const {
+    if (has_values()) Encode(values, runs, operands_.y);
+    StorePositions(positions, runs, operands_.indices);
   }
 
- private:
-  struct Found {
-    int32_t rank;
-    int64_t position;
-  };
-
-  void SelectLine(const float* x, int64_t first, float* values, int64_t value_stride) {
-    Collect(RankAndBound(x));
-    const auto better = [](const Found& a, const Found& b) {
-      return a.rank != b.rank ? a.rank > b.rank : a.position < b.position;
-    };
-    const auto last = found_.begin() + op_.k;
-    if (found_.size() > 32) std::nth_element(found_.begin(), last - 1, found_.end(), better);
-    std::sort(found_.begin(), found_.size() > 32 ? last : found_.end(), better);
-
-    if (op_.values == Values::kSoftmax || op_.values == Values::kLogSoftmax) {
-      line_.resize(length_);
-      SoftmaxOfRow(x, line_.data(), length_, op_.beta, op_.values == Values::kLogSoftmax);
-      x = line_.data();
+  // The same, from tiles that are the transposes of the runs.
+  void EmitTransposed(const float* values, const int32_t* positions, int64_t pitch, Runs runs) {
+    runs.tile_pitch = runs.length;
+    const int64_t size = runs.length * runs.count;
+    if (has_values()) {
+      TransposeWords(values, pitch, runs.length, runs.count, values_.Reserve(size), runs.length);
     }
-    positions_.resize(op_.k);
-    for (int64_t i = 0; i < op_.k; ++i) {
-      positions_[i] = found_[i].position;
-      values[i * value_stride] = x[found_[i].position];
-    }
-    StoreIndices(positions_.data(), op_.k, first, inner_, operands_.indices);
-  }
-
-  // Fills `ranks_`, and returns a rank that at least k elements reach: the k-th best of the maxima
-  // of interleaved groups.
-  int32_t RankAndBound(const float* HWY_RESTRICT x) {
-    const int64_t length = length_;
-    const int flip = flip_;
-    ranks_.resize(RoundUp(length, groups_), kNoRank);
-    int32_t* HWY_RESTRICT ranks = ranks_.data();
-    for (int64_t i = 0; i < length; ++i) ranks[i] = SelectionRank(x[i], flip);
-
-    peaks_.assign(ranks, ranks + groups_);
-    int32_t* HWY_RESTRICT peaks = peaks_.data();
-    for (int64_t start = groups_; start < length; start += groups_) {
-      for (int64_t i = 0; i < groups_; i += kLanes) {
-        hn::StoreU(hn::Max(hn::LoadU(kRanks, peaks + i), hn::LoadU(kRanks, ranks + start + i)),
-                   kRanks, peaks + i);
-      }
-    }
-    std::nth_element(peaks, peaks + op_.k - 1, peaks + groups_, std::greater());
-    return peaks[op_.k - 1];
-  }
-
-  // Elements above the bound, and the first k that equal it.
-  void Collect(int32_t bound) {
-    found_.clear();
-    int64_t ties = 0;
-    int32_t above = bound - 1;
-    for (int64_t start = 0; start < length_; start += kLanes) {
-      uint64_t hits = 0;
-      hn::StoreMaskBits(kRanks, hn::Gt(hn::LoadU(kRanks, &ranks_[start]), hn::Set(kRanks, above)),
-                        reinterpret_cast<uint8_t*>(&hits));
-      for (; hits != 0; hits &= hits - 1) {
-        const int64_t position = start + std::countr_zero(hits);
-        found_.push_back({ranks_[position], position});
-        if (ranks_[position] == bound && ++ties == op_.k) above = bound;
-      }
-    }
-  }
-
-  void ArgmaxAcrossColumns(int64_t columns, int64_t first) {
-    peaks_.assign(columns, kNoRank);
-    positions_.resize(columns);
-    int32_t* HWY_RESTRICT peaks = peaks_.data();
-    int64_t* HWY_RESTRICT positions = positions_.data();
-    for (int64_t position = 0; position < length_; ++position) {
-      const float* HWY_RESTRICT x = &tile_[position * columns];
-      for (int64_t i = 0; i < columns; ++i) {
-        const int32_t rank = SelectionRank(x[i], 0);
-        positions[i] = rank > peaks[i] ? position : positions[i];
-        peaks[i] = std::max(peaks[i], rank);
-      }
-    }
-    StoreIndices(positions, columns, first, 1, operands_.indices);
-  }
-
-  void StoreValues(const Runs& runs) {
-    if (op_.values != Values::kNone) Encode(values_.data(), runs, operands_.y);
+    TransposeWords(positions, pitch, runs.length, runs.count, positions_.Reserve(size),
+                   runs.length);
+    Emit(values_.data(), positions_.data(), runs);
   }
 
   const Selection& op_;
+  const int64_t length_;
+  const int64_t inner_;
+  const int64_t k_;
+  Viewer view_;
+  Scratch<float> tile_;  // The block, transposed.
+
+ private:
   const Operands& operands_;
-  int64_t length_;
-  int64_t inner_;
-  int flip_;
-  int64_t groups_;
-  std::vector<float> tile_;
-  std::vector<float> values_;
-  std::vector<float> line_;
-  std::vector<int32_t> ranks_;
-  std::vector<int32_t> peaks_;
-  std::vector<Found> found_;
-  std::vector<int64_t> positions_;
+  Scratch<float> values_;
+  Scratch<int32_t> positions_;
 };
+
+class Along : BlockSelector {
+ public:
+  Along(const Selection& op, const Operands& operands)
+      : BlockSelector(op, operands), selector_(op) {}
+
+  void Run(const Block& block) {
+    const int64_t lines = block.slices * block.columns;
+    const View x = inner_ == 1 ? View{view_(block.x_first, lines * length_).data, length_}
+                               : TransposeColumns(block);
+    float* const values = chosen_values_.Reserve(lines * k_);
+    int32_t* const positions = chosen_positions_.Reserve(lines * k_);
+    for (int64_t line = 0; line < lines; ++line) {
+      selector_.Select(x.data + line * x.pitch, values + line * k_, positions + line * k_);
+    }
+    if (inner_ == 1) return Emit(values, positions, {block.y_first, lines * k_});
+    EmitTransposed(values, positions, k_, {block.y_first, lines, k_, inner_});
+  }
+
+ private:
+  View TransposeColumns(const Block& block) {
+    constexpr int64_t kRows = 256;
+    // An odd number of cache lines keeps the columns out of each other's cache sets.
+    const int64_t pitch = (DivideUp<int64_t>(length_, 16) | 1) * 16;
+    float* const lines = tile_.Reserve(block.columns * pitch);
+    for (int64_t row = 0; row < length_; row += kRows) {
+      const int64_t rows = std::min(kRows, length_ - row);
+      const View x = view_(block.x_first + row * inner_, block.columns, rows, inner_);
+      TransposeWords(x.data, x.pitch, rows, block.columns, lines + row, pitch);
+    }
+    return {lines, pitch};
+  }
+
+  LineSelector selector_;
+  Scratch<float> chosen_values_;  // [line][k]
+  Scratch<int32_t> chosen_positions_;
+};
+
+class Across : BlockSelector {
+ public:
+  Across(const Selection& op, const Operands& operands)
+      : BlockSelector(op, operands), leaders_(op.k) {}
+
+  void Run(const Block& block) {
+    if (block.slices > 1) return RunSlices(block);
+    Select(block.columns, [&](int64_t row, int64_t rows) HWY_ATTR {
+      return view_(block.x_first + row * inner_, block.columns, rows, inner_);
+    });
+    Emit(leaders_.values(), leaders_.positions(),
+         {block.y_first, block.columns, k_, inner_, leaders_.pitch()});
+  }
+
+ private:
+  // Transposed, the slices are one slice of [length][inner][slices].
+  void RunSlices(const Block& block) {
+    const int64_t size = length_ * inner_;
+    const int64_t pitch = RoundUp(block.slices, kLanes);
+    float* const tile = tile_.Reserve(size * pitch);
+    TransposeWords(view_(block.x_first, block.slices * size).data, size, block.slices, size, tile,
+                   pitch);
+    Select(inner_ * pitch, [&](int64_t row, int64_t /*rows*/) HWY_ATTR {
+      return View{tile + row * inner_ * pitch, inner_ * pitch};
+    });
+    EmitTransposed(leaders_.values(), leaders_.positions(), pitch,
+                   {block.y_first, k_ * inner_, block.slices, k_ * inner_});
+  }
+
+  // `rows_at(first, count)` gives a View of some rows. Few at a time suit the prefetchers.
+  template <typename RowsAt>
+  void Select(int64_t columns, const RowsAt& rows_at) {
+    const int64_t step = std::clamp<int64_t>(4096 / columns, 8, 64);
+    leaders_.Start(columns);
+    for (int64_t row = 0; row < length_; row += step) {
+      const int64_t rows = std::min(step, length_ - row);
+      const View x = rows_at(row, rows);
+      op_.largest ? leaders_.Offer<true>(x, rows) : leaders_.Offer<false>(x, rows);
+    }
+    if (!NeedsSums(op_)) return;
+
+    const int64_t pitch = leaders_.pitch();
+    double* const sums = sums_.Reserve(pitch);
+    std::fill_n(sums, pitch, 0);
+    for (int64_t row = 0; row < length_; row += step) {
+      const int64_t rows = std::min(step, length_ - row);
+      AddTerms(rows_at(row, rows), rows, sums);
+    }
+    for (int64_t i = 0; i < pitch; i += kLanes) {
+      float* const values = leaders_.values() + i;
+      float sum[kLanes];
+      std::copy_n(sums + i, kLanes, sum);
+      const Real peak = Load(values);
+      for (int64_t at = 0; at < k_ * pitch; at += pitch) {
+        Store(SoftmaxValue(op_, Load(values + at), peak, Load(sum)), values + at);
+      }
+    }
+  }
+
+  void AddTerms(View x, int64_t rows, double* sums) const {
+    const Real beta = op_.beta;
+    for (int64_t i = 0; i < leaders_.pitch(); i += kLanes) {
+      const Real peak = Load(leaders_.values() + i);
+      Real terms = 0.0f;
+      for (int64_t row = 0; row < rows; ++row) {
+        terms = terms + SoftmaxTerm(Load(x.data + row * x.pitch + i), peak, beta);
+      }
+      float lanes[kLanes];
+      Store(terms, lanes);
+#pragma GCC unroll 1
+      for (int64_t lane = 0; lane < kLanes; ++lane) sums[i + lane] += lanes[lane];
+    }
+  }
+
+  Leaders leaders_;
+  Scratch<double> sums_;  // A float32 sum of a long column would drift.
+};
+
+template <typename Selector>
+void RunBlocks(const Selection& op, const Operands& operands, const Plan& plan, Units units) {
+  const auto [outer, length, inner] = op.lines;
+  Selector selector(op, operands);
+  for (int64_t unit = units.begin; unit < units.end; ++unit) {
+    const int64_t slice = unit / plan.per_slice * plan.slices;
+    const int64_t column = unit % plan.per_slice * plan.columns;
+    selector.Run({std::min(plan.slices, outer - slice), std::min(plan.columns, inner - column),
+                  slice * length * inner + column, slice * op.k * inner + column});
+  }
+}
 
 }  // namespace
 
+int64_t CountSelectionUnits(const Selection& op) { return Plan(op).units; }
+
 void RunSelection(const Selection& op, const Operands& operands, Units units) {
-  const LineBlocks blocks(op.lines);
-  Selector selector(op, operands, blocks.width());
-  for (int64_t unit = units.begin; unit < units.end; ++unit) selector.Run(blocks[unit]);
+  const Plan plan(op);
+  (plan.across ? RunBlocks<Across> : RunBlocks<Along>)(op, operands, plan, units);
 }
 
 }  // namespace opserve::kernels::cpu::HWY_NAMESPACE
@@ -176,9 +246,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opserve::kernels::cpu {
 
+HWY_EXPORT(CountSelectionUnits);
 HWY_EXPORT(RunSelection);
 
-int64_t CountUnits(const Selection& op) { return LineBlocks(op.lines).count(); }
+int64_t CountUnits(const Selection& op) { return HWY_DYNAMIC_DISPATCH(CountSelectionUnits)(op); }
 
 void Run(const Selection& op, const Operands& operands, Units units) {
   HWY_DYNAMIC_DISPATCH(RunSelection)(op, operands, units);

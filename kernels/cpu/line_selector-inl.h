@@ -1,0 +1,227 @@
+// Selection along one line. The line is not sorted: one pass finds a floor that few elements are
+// above, and a second collects those.
+#if defined(OPSERVE_KERNELS_CPU_LINE_SELECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSERVE_KERNELS_CPU_LINE_SELECTOR_INL_H
+#undef OPSERVE_KERNELS_CPU_LINE_SELECTOR_INL_H
+#else
+#define OPSERVE_KERNELS_CPU_LINE_SELECTOR_INL_H
+#endif
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/arithmetic.h"
+#include "kernels/cpu/leaders-inl.h"
+#include "kernels/cpu/ranking-inl.h"
+#include "kernels/cpu/scalar-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+// e^(beta * (x - peak)). In a line that holds NaN or +inf, or only -inf, some term is NaN.
+HWY_INLINE Real SoftmaxTerm(Real x, Real peak, Real beta) {
+  const Real exponent = SoftmaxExponent(x, peak, beta);
+  return KeepNan(exponent, Exp(exponent));
+}
+
+// What a selection reports for x, given the sum of its line's terms.
+HWY_INLINE Real SoftmaxValue(const Selection& op, Real x, Real peak, Real sum) {
+  const Real exponent = SoftmaxExponent(x, peak, op.beta);
+  return op.values == Selection::Values::kSoftmax ? Exp(exponent) / sum
+                                                  : exponent - KeepNan(sum, Log(sum));
+}
+
+HWY_INLINE bool NeedsSums(const Selection& op) {
+  return op.values == Selection::Values::kSoftmax || op.values == Selection::Values::kLogSoftmax;
+}
+
+class LineSelector {
+ public:
+  explicit LineSelector(const Selection& op)
+      : op_(op),
+        length_(op.lines.length),
+        capacity_(std::min(length_, 4 * op.k + 2 * kLanes)),
+        groups_(RoundUp(2 * op.k, kLanes)),
+        ranking_(capacity_) {}
+
+  // Writes k values and positions. Every pointer needs kSlack elements after its data.
+  void Select(const float* x, float* values, int32_t* positions) {
+    const int64_t k = op_.k;
+    if (k == 1 && op_.largest) {
+      positions[0] = Argmax(x);
+    } else {
+      ranking_.Sort(length_ > capacity_ ? Collect(x, Floor(x)) : CollectAll(x), 0, k);
+      for (int64_t i = 0; i < k; i += kLanes) {
+        hn::StoreU(hn::LoadU(kInts, ranking_.positions() + i), kInts, positions + i);
+      }
+    }
+    const int32_t* chosen = k == 1 && op_.largest ? positions : ranking_.positions();
+    for (int64_t i = 0; i < k; ++i) values[i] = x[chosen[i]];
+    if (!NeedsSums(op_)) return;
+
+    const float peak = op_.largest ? values[0] : x[Argmax(x)];
+    const float sum = SumOfTerms(x, peak);
+    for (int64_t i = 0; i < k; i += kLanes) {
+      Store(SoftmaxValue(op_, Load(values + i), peak, sum), values + i);
+    }
+  }
+
+ private:
+  static constexpr int64_t kUnroll = 4;
+  static constexpr int64_t kStep = kUnroll * kLanes;
+
+  // With -inf past the end of the line.
+  HWY_INLINE Real LoadPadded(const float* x, int64_t start) const {
+    return Where(hn::FirstN(kFloats, std::clamp<int64_t>(length_ - start, 0, kLanes)),
+                 Load(x + start), -kInfinity);
+  }
+
+  int32_t Argmax(const float* x) const {
+    Entry best[kUnroll];  // Their positions are those of whole steps.
+    for (int64_t v = 0; v < kUnroll; ++v) best[v] = EntryAt(LoadPadded(x, v * kLanes), 0);
+    int64_t start = kStep;
+    for (; start + kStep <= length_; start += kStep) {
+      for (int64_t v = 0; v < kUnroll; ++v) {
+        best[v].YieldTo(EntryAt(Load(x + start + v * kLanes), start));
+      }
+    }
+    for (int64_t v = 0; v < kUnroll && start < length_; ++v) {
+      best[v].YieldTo(EntryAt(LoadPadded(x, start + v * kLanes), start));
+    }
+
+    Floats peak = hn::Set(kFloats, -kInfinity);
+    Condition nan = hn::FirstN(kFloats, 0);
+    for (const Entry& entry : best) {
+      peak = Larger(entry.value, peak);
+      nan = hn::Or(nan, hn::IsNaN(entry.value));
+    }
+    peak = hn::AllFalse(kFloats, nan) ? hn::MaxOfLanes(kFloats, peak) : hn::Set(kFloats, kNan);
+    Ints first = hn::Set(kInts, hwy::LimitsMax<int32_t>());
+    for (int64_t v = 0; v < kUnroll; ++v) {
+      const Condition wins = hn::Or(hn::Eq(best[v].value, peak), hn::IsNaN(best[v].value));
+      const Ints position = hn::Add(best[v].position, hn::Iota(kInts, v * kLanes));
+      first = hn::IfThenElse(hn::RebindMask(kInts, wins), hn::Min(first, position), first);
+    }
+    return hn::GetLane(hn::MinOfLanes(kInts, first));
+  }
+
+  // Floors are for x times this.
+  float sign() const { return op_.largest ? 1.0f : -1.0f; }
+
+  // A value that k elements are above, or NaN: the one just under the k-th best of the peaks of
+  // interleaved groups. With twice k groups, few of the k best share one.
+  float Floor(const float* x) {
+    constexpr int64_t kDepth = 8;
+    const int64_t groups = groups_;
+    const int64_t whole = length_ / groups * groups;
+    const Floats flip = hn::And(hn::Set(kFloats, sign()), hn::SignBit(kFloats));
+    float* const peaks = peaks_.Reserve(groups);
+    for (int64_t start = 0; start < whole; start += kDepth * groups) {
+      const int64_t end = std::min(whole, start + kDepth * groups);
+      for (int64_t group = 0; group < groups; group += kLanes) {
+        Floats peak = hn::Set(kFloats, -kInfinity);
+        for (int64_t i = start + group; i < end; i += groups) {
+          peak = Larger(hn::Xor(Load(x + i).lanes, flip), peak);
+        }
+        Store(start == 0 ? peak : Larger(peak, Load(peaks + group).lanes), peaks + group);
+      }
+    }
+    Rank(peaks, groups, 0);
+    ranking_.Sort(groups, op_.k - 1, op_.k);
+    return RealOfSelectionRank(ranking_.ranks()[op_.k - 1] - 1);
+  }
+
+  // Up to a whole number of vectors.
+  HWY_INLINE void Rank(const float* HWY_RESTRICT x, int64_t count, int flip) {
+    int32_t* HWY_RESTRICT ranks = ranking_.ranks();
+    for (int64_t start = 0; start < count; start += kLanes) {
+#pragma GCC unroll 1
+      for (int64_t i = 0; i < kLanes; ++i) ranks[start + i] = SelectionRank(x[start + i], flip);
+    }
+  }
+
+  int64_t CollectAll(const float* x) {
+    Rank(x, length_, op_.largest ? 0 : -1);
+    int32_t* const positions = ranking_.positions();
+    for (int64_t i = 0; i < length_; i += kLanes) {
+      hn::StoreU(hn::Iota(kInts, i), kInts, positions + i);
+    }
+    return length_;
+  }
+
+  // Puts the elements above the floor, and any NaN, in the ranking. Whenever that fills up, as it
+  // does with ties, all but the k best go and the floor rises.
+  int64_t Collect(const float* x, float floor) {
+    int32_t* const positions = ranking_.positions();
+    int32_t* const ranks = ranking_.ranks();
+    const int64_t length = length_;
+    const int64_t capacity = capacity_;
+    const int rank_flip = op_.largest ? 0 : -1;
+    const Floats flip = hn::And(hn::Set(kFloats, sign()), hn::SignBit(kFloats));
+    // Where hits are common, a branch that skips steps without any is mispredicted too often.
+    const bool sparse = length > 8 * kStep * op_.k;
+    int64_t count = 0;
+    int64_t ranked = 0;
+    for (int64_t start = 0; start < length;) {
+      const Floats floors = hn::Set(kFloats, floor);
+      for (; start < length && count <= capacity; start += kStep) {
+        Condition low[kUnroll];
+        for (int64_t v = 0; v < kUnroll; ++v) {
+          low[v] = hn::Le(hn::Xor(Load(x + start + v * kLanes).lanes, flip), floors);
+        }
+        if (sparse &&
+            hn::AllTrue(kFloats, hn::And(hn::And(low[0], low[1]), hn::And(low[2], low[3])))) {
+          continue;
+        }
+        Ints at = hn::Set(kInts, static_cast<int32_t>(start));
+        for (const Condition& each : low) {
+          const Packer hits(hn::RebindMask(kInts, hn::Not(each)));
+          hn::StoreU(hn::Add(at, hits.lanes()), kInts, positions + count);
+          count += hits.count();
+          at = hn::Add(at, hn::Set(kInts, kLanes));
+        }
+      }
+      while (static_cast<uint32_t>(positions[count - 1]) >= length) --count;
+      for (; ranked < count; ++ranked) {
+        ranks[ranked] = SelectionRank(x[positions[ranked]], rank_flip);
+      }
+      if (start >= length) break;
+      ranking_.Sort(count, op_.k - 1, op_.k);
+      ranked = count = op_.k;
+      floor = sign() * x[positions[count - 1]];
+      if (op_.largest && std::isnan(floor)) break;
+    }
+    return count;
+  }
+
+  float SumOfTerms(const float* x, Real peak) const {
+    constexpr int64_t kInFloat = 64 * kLanes;  // A longer float32 sum would drift.
+    const Real beta = op_.beta;
+    const int64_t whole = (length_ - 1) / kLanes * kLanes;
+    Real terms = SoftmaxTerm(LoadPadded(x, whole), peak, beta);
+    double sum = 0;
+    int64_t i = 0;
+    do {
+      for (const int64_t end = std::min(whole, i + kInFloat); i < end; i += kLanes) {
+        terms = terms + SoftmaxTerm(Load(x + i), peak, beta);
+      }
+      sum += SumOfLanes(terms);
+      terms = 0.0f;
+    } while (i < whole);
+    return static_cast<float>(sum);
+  }
+
+  const Selection& op_;
+  int64_t length_;
+  int64_t capacity_;
+  int64_t groups_;
+  Ranking ranking_;
+  Scratch<float> peaks_;
+};
+
+}  // namespace
+}  // namespace opserve::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
