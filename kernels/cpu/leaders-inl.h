@@ -56,6 +56,12 @@ struct Entry {
     *this = Where(later.Beats<kLargest>(*this), later, *this);
   }
 
+  // The same if neither is NaN, and with less to wait for.
+  HWY_INLINE void YieldToNumber(const Entry& later) {
+    position = Where(hn::Gt(later.value, value), later, *this).position;
+    value = Larger(later.value, value);
+  }
+
   Floats value;
   Ints position;
 };

@@ -79,29 +79,35 @@ class LineSelector {
 
   int32_t Argmax(const float* x) const {
     Entry best[kUnroll];  // Their positions are those of whole steps.
-    for (int64_t v = 0; v < kUnroll; ++v) best[v] = EntryAt(LoadPadded(x, v * kLanes), 0);
-    int64_t start = kStep;
-    for (; start + kStep <= length_; start += kStep) {
+    for (Entry& entry : best) entry = EntryAt(-kInfinity, 0);
+    Condition numbers = hn::FirstN(kFloats, kLanes);
+    const auto step = [&](int64_t start, const auto& load) HWY_ATTR {
       for (int64_t v = 0; v < kUnroll; ++v) {
-        best[v].YieldTo(EntryAt(Load(x + start + v * kLanes), start));
+        const Entry next = EntryAt(load(start + v * kLanes), start);
+        numbers = hn::And(numbers, hn::Eq(next.value, next.value));
+        best[v].YieldToNumber(next);
+      }
+    };
+    int64_t start = 0;
+    for (; start + kStep <= length_; start += kStep) {
+      step(start, [&](int64_t i) HWY_ATTR { return Load(x + i); });
+    }
+    if (start < length_) step(start, [&](int64_t i) HWY_ATTR { return LoadPadded(x, i); });
+    if (!hn::AllTrue(kFloats, numbers)) {
+      for (start = 0;; start += kLanes) {
+        const intptr_t lane = hn::FindFirstTrue(kFloats, IsNan(Load(x + start)));
+        if (lane >= 0) return static_cast<int32_t>(start + lane);
       }
     }
-    for (int64_t v = 0; v < kUnroll && start < length_; ++v) {
-      best[v].YieldTo(EntryAt(LoadPadded(x, start + v * kLanes), start));
-    }
 
-    Floats peak = hn::Set(kFloats, -kInfinity);
-    Condition nan = hn::FirstN(kFloats, 0);
-    for (const Entry& entry : best) {
-      peak = Larger(entry.value, peak);
-      nan = hn::Or(nan, hn::IsNaN(entry.value));
-    }
-    peak = hn::AllFalse(kFloats, nan) ? hn::MaxOfLanes(kFloats, peak) : hn::Set(kFloats, kNan);
+    Floats peak = best[0].value;
+    for (const Entry& entry : best) peak = hn::Max(peak, entry.value);
+    peak = hn::MaxOfLanes(kFloats, peak);
     Ints first = hn::Set(kInts, hwy::LimitsMax<int32_t>());
     for (int64_t v = 0; v < kUnroll; ++v) {
-      const Condition wins = hn::Or(hn::Eq(best[v].value, peak), hn::IsNaN(best[v].value));
       const Ints position = hn::Add(best[v].position, hn::Iota(kInts, v * kLanes));
-      first = hn::IfThenElse(hn::RebindMask(kInts, wins), hn::Min(first, position), first);
+      first = hn::IfThenElse(hn::RebindMask(kInts, hn::Eq(best[v].value, peak)),
+                             hn::Min(first, position), first);
     }
     return hn::GetLane(hn::MinOfLanes(kInts, first));
   }

@@ -7,52 +7,16 @@
 #endif
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <limits>
 
 #include "kernels/arithmetic.h"
-#include "kernels/cpu/leaders-inl.h"
+#include "kernels/cpu/packer-inl.h"
 #include "kernels/cpu/scratch.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {
 namespace {
-
-// Moves the lanes that a mask picks to the front of a vector. Below AVX-512, Highway's own Compress
-// is not used: in older versions GCC builds its table anew on the stack for each call.
-class Packer {
- public:
-  template <typename Mask>
-  HWY_INLINE explicit Packer(Mask picked) : count_(hn::CountTrue(kInts, picked)) {
-    if constexpr (kLanes > 8) {
-      order_ = hn::Compress(hn::Iota(kInts, 0), picked);
-    } else {
-      static constexpr auto kOrders = [] {
-        std::array<std::array<int32_t, kLanes>, 1 << std::min<int>(kLanes, 8)> orders = {};
-        for (size_t bits = 0; bits < orders.size(); ++bits) {
-          for (int lane = 0, place = 0; lane < kLanes; ++lane) {
-            if (bits >> lane & 1) orders[bits][place++] = lane;
-          }
-        }
-        return orders;
-      }();
-      uint8_t bits[8];
-      hn::StoreMaskBits(kInts, picked, bits);
-      order_ = hn::LoadU(kInts, kOrders[bits[0]].data());
-    }
-  }
-
-  int64_t count() const { return count_; }
-  HWY_INLINE Ints lanes() const { return order_; }
-  HWY_INLINE Ints operator()(Ints v) const {
-    return hn::TableLookupLanes(v, hn::IndicesFromVec(kInts, order_));
-  }
-
- private:
-  int64_t count_;
-  Ints order_;
-};
 
 // A quicksort whose partitions are compressions. They keep the order of equal ranks, so ties need
 // no key, and it leaves alone the parts that nobody asks for.

@@ -7,11 +7,15 @@
 #include <vector>
 
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/scratch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/suppression.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/kept_boxes-inl.h"
+#include "kernels/cpu/leaders-inl.h"
+#include "kernels/cpu/ranking-inl.h"
 #include "kernels/cpu/scalar-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,117 +24,98 @@ namespace {
 
 using Head = Suppression::Source;
 
+// Adds an anchor, unless it has a NaN or too low a score. Its box is in four fields, `pitch` apart.
+HWY_INLINE void Propose(const Suppression& op, View box, float score, int32_t label,
+                        std::vector<Candidate>& found) {
+  const std::array fields = {box.data[0], box.data[box.pitch], box.data[2 * box.pitch],
+                             box.data[3 * box.pitch], score};
+  if (op.Passes(score) && std::ranges::none_of(fields, [](float v) { return std::isnan(v); })) {
+    found.push_back(
+        Candidate::FromCentre(fields[0], fields[1], fields[2], fields[3], score, label));
+  }
+}
+
+// Nothing that is at most this passes.
+float ScoreFloor(const Suppression& op) { return op.score_threshold.value_or(kNan); }
+
 // [field][anchor]: the anchors are the lanes.
-void ReadYoloV8(const Suppression& op, const Source& x, int64_t first,
-                std::vector<Candidate>& found) {
-  constexpr int64_t kTile = 1024;
-  float fields[5][kTile];
-  for (int64_t start = 0; start < op.anchors; start += kTile) {
-    const int64_t count = std::min(kTile, op.anchors - start);
-    int32_t peaks[kTile];
-    int32_t labels[kTile] = {};
-    std::fill_n(peaks, kTile, kNoRank);
-    for (int32_t label = 0; label < op.classes; ++label) {
-      const float* scores = Read(x, first + (4 + label) * op.anchors + start, count, fields[4]);
-      for (int64_t i = 0; i < count; ++i) {
-        const int32_t rank = SelectionRank(scores[i], 0);
-        labels[i] = rank > peaks[i] ? label : labels[i];
-        peaks[i] = std::max(peaks[i], rank);
-      }
+void ReadYoloV8(const Suppression& op, Viewer& view, int64_t first, std::vector<Candidate>& found) {
+  constexpr int64_t kAnchors = 1024;
+  constexpr int64_t kClasses = 8;  // Few streams at a time suit the prefetchers.
+  Leaders best(1);
+  for (int64_t start = 0; start < op.anchors; start += kAnchors) {
+    const int64_t count = std::min(kAnchors, op.anchors - start);
+    best.Start(count);
+    for (int64_t label = 0; label < op.classes; label += kClasses) {
+      const int64_t rows = std::min(kClasses, op.classes - label);
+      best.Offer(view(first + (4 + label) * op.anchors + start, count, rows, op.anchors), rows);
     }
-    Decode(x, {first + start, count, 4, op.anchors, kTile}, fields[0]);
-    for (int64_t i = 0; i < count; ++i) {
-      const float score = RealOfSelectionRank(peaks[i]);
-      const auto has_nan = [&](const float* field) { return IsNan(field[i]); };
-      if (!IsNan(score) && op.Passes(score) && std::none_of(fields, fields + 4, has_nan)) {
-        found.push_back(Candidate::FromCentre(fields[0][i], fields[1][i], fields[2][i],
-                                              fields[3][i], score, labels[i]));
-      }
+    int32_t passed[kAnchors + kLanes];
+    int32_t* end = passed;
+    for (int64_t i = 0; i < count; i += kLanes) {
+      const Packer hits(
+          hn::RebindMask(kInts, hn::AndNot(Load(best.values() + i) <= ScoreFloor(op),
+                                           hn::FirstN(kFloats, std::min(kLanes, count - i)))));
+      hn::StoreU(hits(hn::Iota(kInts, i)), kInts, end);
+      end += hits.count();
+    }
+    const View boxes = view(first + start, count, 4, op.anchors);
+    for (const int32_t i : std::span(passed, end)) {
+      Propose(op, {boxes.data + i, boxes.pitch}, best.values()[i], best.positions()[i], found);
     }
   }
 }
 
 // [anchor][field]: the classes are the lanes.
-void ReadYoloV5(const Suppression& op, const Source& x, int64_t first,
-                std::vector<Candidate>& found) {
-  std::vector<float> tile(op.fields());
-  for (int64_t anchor = 0; anchor < op.anchors; ++anchor) {
-    const float* row = Read(x, first + anchor * op.fields(), op.fields(), tile.data());
-    const auto rank_of = [row](int64_t label)
-                             HWY_ATTR { return SelectionRank(row[5 + label] * row[4], 0); };
-    int32_t peak = kNoRank;
-    for (int64_t label = 0; label < op.classes; ++label) peak = std::max(peak, rank_of(label));
-    const float score = RealOfSelectionRank(peak);
-    if (IsNan(score) || !op.Passes(score) ||
-        std::any_of(row, row + 4, [](float v) { return std::isnan(v); }))
-      continue;
-    int32_t label = 0;
-    while (rank_of(label) != peak) ++label;
-    found.push_back(Candidate::FromCentre(row[0], row[1], row[2], row[3], score, label));
+void ReadYoloV5(const Suppression& op, Viewer& view, int64_t first, std::vector<Candidate>& found) {
+  const int64_t fields = op.fields();
+  const int64_t whole = (op.classes - 1) / kLanes * kLanes;
+  const int64_t step = DivideUp<int64_t>(4096, fields);
+  const Real floor = ScoreFloor(op);
+  const Condition last = hn::FirstN(kFloats, op.classes - whole);
+  for (int64_t start = 0; start < op.anchors; start += step) {
+    const int64_t size = std::min(step, op.anchors - start) * fields;
+    const float* row = view(first + start * fields, size).data;
+    for (const float* const end = row + size; row != end; row += fields) {
+      const auto scores = [&](int64_t label) HWY_ATTR { return Load(row + 5 + label) * row[4]; };
+      const Real tail = Where(last, scores(whole), -kInfinity);
+      Real peak = tail;
+      for (int64_t i = 0; i < whole; i += kLanes) peak = Larger(scores(i).lanes, peak.lanes);
+      if (hn::AllTrue(kFloats, peak <= floor)) continue;
+
+      const float score = MaxOfLanes(peak);
+      int64_t label = 0;
+      bool nan = false;
+      for (int64_t i = whole; i >= 0; i -= kLanes) {
+        const Real some = i == whole ? tail : scores(i);
+        const intptr_t lane = hn::FindFirstTrue(kFloats, some == score);
+        label = lane < 0 ? label : i + lane;
+        nan |= !hn::AllFalse(kFloats, IsNan(some));
+      }
+      if (!nan) Propose(op, {row, 1}, score, static_cast<int32_t>(label), found);
+    }
   }
 }
 
-// The boxes kept so far, field by field in blocks.
-class Kept {
- public:
-  explicit Kept(const Suppression& op)
-      : agnostic_(op.class_agnostic), threshold_(op.FloatThreshold()) {}
+// The indices of the boxes that are kept.
+std::vector<int32_t> Suppress(const Suppression& op, std::span<const Candidate> boxes) {
+  Ranking ranking(std::ssize(boxes));
+  int64_t count = 0;
+  for (int32_t index = 0; const Candidate& box : boxes) {
+    ranking.ranks()[count] = SelectionRank(box.score, 0);
+    ranking.positions()[count] = index++;
+    count += op.Passes(box.score) ? 1 : 0;
+  }
 
-  // Keeps the box unless one that is kept overlaps it too much.
-  bool Offer(const Candidate& box) {
-    const float area = (box.x2 - box.x1) * (box.y2 - box.y1);
-    const int32_t label = agnostic_ ? 0 : box.label;
-    const float threshold = threshold_;
-    for (const Block& block : blocks_) {
-      int hits = 0;
-      for (int i = 0; i < kBlock; ++i) {
-        const float width = Max(Min(block.x2[i], box.x2) - Max(block.x1[i], box.x1), 0);
-        const float height = Max(Min(block.y2[i], box.y2) - Max(block.y1[i], box.y1), 0);
-        const float shared = width * height;
-        const bool overlaps = shared / (block.area[i] + area - shared) > threshold;
-        hits |= static_cast<int>(overlaps) & static_cast<int>(block.label[i] == label);
-      }
-      if (hits != 0) return false;
+  KeptBoxes kept(op, boxes);
+  std::vector<int32_t> indices;
+  indices.reserve(std::min(count, op.capacity) + 1);
+  for (int64_t next = 0, sorted = 0; next < count && std::ssize(indices) < op.capacity; ++next) {
+    if (next == sorted) {  // The results may be complete long before the end.
+      sorted = std::min(count, 4 * std::max(sorted, op.capacity));
+      ranking.Sort(count, next, sorted);
     }
-    const int64_t place = count_++ % kBlock;
-    Block& block = place == 0 ? blocks_.emplace_back() : blocks_.back();
-    block.x1[place] = box.x1;
-    block.y1[place] = box.y1;
-    block.x2[place] = box.x2;
-    block.y2[place] = box.y2;
-    block.area[place] = area;
-    block.label[place] = label;
-    return true;
-  }
-
- private:
-  static constexpr int kBlock = 64;
-
-  // An unused place is a box of no size, which overlaps nothing.
-  struct Block {
-    std::array<float, kBlock> x1, y1, x2, y2, area;
-    std::array<int32_t, kBlock> label;
-  };
-
-  bool agnostic_;
-  float threshold_;
-  int64_t count_ = 0;
-  std::vector<Block> blocks_;
-};
-
-std::vector<int64_t> Suppress(const Suppression& op, std::span<const Candidate> boxes) {
-  std::vector<uint64_t> order;  // Falling rank, then rising index.
-  for (size_t i = 0; i < boxes.size(); ++i) {
-    if (!op.Passes(boxes[i].score)) continue;
-    order.push_back(uint64_t{ToUint(SelectionRank(boxes[i].score, 0)) ^ 0x7fffffffU} << 32 | i);
-  }
-  std::ranges::sort(order);
-
-  Kept kept(op);
-  std::vector<int64_t> indices;
-  for (auto next = order.begin(); next != order.end() && std::ssize(indices) < op.capacity;
-       ++next) {
-    const auto index = static_cast<uint32_t>(*next);
+    const int32_t index = ranking.positions()[next];
     if (kept.Offer(boxes[index])) indices.push_back(index);
   }
   return indices;
@@ -140,19 +125,21 @@ std::vector<int64_t> Suppress(const Suppression& op, std::span<const Candidate> 
 
 void RunSuppression(const Suppression& op, const Operands& operands, Units units) {
   if (op.source == Head::kCandidates) {
-    std::vector<int64_t> indices = Suppress(op, *op.candidates);
+    std::vector<int32_t> indices = Suppress(op, *op.candidates);
     if (std::ssize(indices) < op.capacity) indices.push_back(-1);
-    return StoreIndices(indices.data(), std::ssize(indices), 0, 1, operands.indices);
+    return StorePositions(indices.data(), {0, std::ssize(indices)}, operands.indices);
   }
 
+  Viewer view(operands.x, op.images * op.anchors * op.fields());
+  std::vector<Candidate> boxes;
   for (int64_t image = units.begin; image < units.end; ++image) {
-    std::vector<Candidate> boxes;
-    (op.source == Head::kYoloV5 ? ReadYoloV5 : ReadYoloV8)(op, operands.x,
+    boxes.clear();
+    (op.source == Head::kYoloV5 ? ReadYoloV5 : ReadYoloV8)(op, view,
                                                            image * op.anchors * op.fields(), boxes);
-    const std::vector<int64_t> indices = Suppress(op, boxes);
+    const std::vector<int32_t> indices = Suppress(op, boxes);
     float* row =
         reinterpret_cast<float*>(operands.y.data) + image * op.capacity * Suppression::kRowLength;
-    for (const int64_t index : indices) {
+    for (const int32_t index : indices) {
       const auto& [x1, y1, x2, y2, score, label] = boxes[index];
       row = std::ranges::copy(std::array{static_cast<float>(op.first_image + image), x1, y1, x2, y2,
                                          score, static_cast<float>(label)},

@@ -1,0 +1,59 @@
+// Compression of vectors.
+#if defined(OPSERVE_KERNELS_CPU_PACKER_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSERVE_KERNELS_CPU_PACKER_INL_H
+#undef OPSERVE_KERNELS_CPU_PACKER_INL_H
+#else
+#define OPSERVE_KERNELS_CPU_PACKER_INL_H
+#endif
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/cpu/real-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
+
+// Moves the lanes that a mask picks to the front of a vector. Below AVX-512, Highway's own Compress
+// is not used: in older versions GCC builds its table anew on the stack for each call.
+class Packer {
+ public:
+  template <typename Mask>
+  HWY_INLINE explicit Packer(Mask picked) : count_(hn::CountTrue(kInts, picked)) {
+    if constexpr (kLanes > 8) {
+      order_ = hn::Compress(hn::Iota(kInts, 0), picked);
+    } else {
+      static constexpr auto kOrders = [] {
+        std::array<std::array<int32_t, kLanes>, 1 << std::min<int>(kLanes, 8)> orders = {};
+        for (size_t bits = 0; bits < orders.size(); ++bits) {
+          for (int lane = 0, place = 0; lane < kLanes; ++lane) {
+            if (bits >> lane & 1) orders[bits][place++] = lane;
+          }
+        }
+        return orders;
+      }();
+      uint8_t bits[8];
+      hn::StoreMaskBits(kInts, picked, bits);
+      order_ = hn::LoadU(kInts, kOrders[bits[0]].data());
+    }
+  }
+
+  int64_t count() const { return count_; }
+  HWY_INLINE Ints lanes() const { return order_; }
+  HWY_INLINE Ints operator()(Ints v) const {
+    return hn::TableLookupLanes(v, hn::IndicesFromVec(kInts, order_));
+  }
+
+ private:
+  int64_t count_;
+  Ints order_;
+};
+
+}  // namespace
+}  // namespace opserve::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
