@@ -33,8 +33,8 @@ target_include_directories(opserve_kernels SYSTEM PRIVATE ${GEMMLOWP_INCLUDE_DIR
 target_link_libraries(opserve_kernels PUBLIC opserve_data_type hwy::hwy absl::inlined_vector fmt::fmt)
 
 # Real wraps a vector in a struct, which the scalable vectors of SVE and RVV do not allow. SSSE3
-# lacks rounding instructions.
-target_compile_definitions(opserve_kernels PUBLIC
+# lacks rounding instructions. AVX3_DL permutes bytes across a whole vector.
+target_compile_definitions(opserve_kernels PUBLIC HWY_WANT_AVX3_DL
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
 
 # Formulas are written with * and +, and rely on the compiler to fuse them. Nothing reads

@@ -14,18 +14,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {
 
-constexpr int64_t kTile = 2048;
+// Small enough that one tile's memory traffic overlaps its neighbours' arithmetic.
+constexpr int64_t kTile = 512;
 
-#define ATTRIBUTE(name, ...) const Real name = *values++;
-#define ACTIVATION(name, summary, range, attributes, ...)                                       \
-  void Apply_##name([[maybe_unused]] const float* values, const float* from, float* to,         \
-                    int64_t count) {                                                            \
-    attributes;                                                                                 \
-    const auto formula = [=](Real x) HWY_ATTR __attribute__((always_inline))->Real __VA_ARGS__; \
-    Map(                                                                                        \
-        from, to, count, [=](Real x) HWY_ATTR __attribute__((always_inline)) {                  \
-          return KeepNan(x, formula(x));                                                        \
-        });                                                                                     \
+#define ATTRIBUTE(name, ...) const float name = *values++;
+#define ACTIVATION(name, summary, range, attributes, ...)                               \
+  void Apply_##name([[maybe_unused]] const float* values, const float* from, float* to, \
+                    int64_t count) {                                                    \
+    attributes;                                                                         \
+    const auto formula = [=](Real x) INLINED -> Real __VA_ARGS__;                       \
+    Map(from, to, count, [=](Real x) INLINED { return KeepNan(x, formula(x)); });       \
   }
 #include "kernels/math/activations.inc"
 #undef ACTIVATION
@@ -40,6 +38,7 @@ constexpr std::array kApply = {
 void ApplySteps(std::span<const ActivationStep> steps, const float* from, float* to,
                 int64_t count) {
   for (const ActivationStep& step : steps) {
+    if (from == to && step.activation->range == OutputRange::kUnchanged) continue;
     kApply[step.activation->index](step.attributes.data(), from, to, count);
     from = to;
   }

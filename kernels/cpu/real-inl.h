@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
+#include <iterator>
 #include <limits>
 
 HWY_BEFORE_NAMESPACE();
@@ -19,6 +20,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr hn::ScalableTag<float> kFloats;
 inline constexpr hn::ScalableTag<int32_t> kInts;
+inline constexpr hn::ScalableTag<uint32_t> kWords;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
@@ -40,13 +42,16 @@ struct Real {
 };
 // NOLINTEND(google-explicit-constructor)
 
+// For a lambda that takes or returns vectors.
+#define INLINED HWY_ATTR __attribute__((always_inline))
+
 #define FUNCTION HWY_MAYBE_UNUSED static HWY_INLINE
 
-FUNCTION Real operator-(Real a) { return hn::Neg(a.lanes); }
 FUNCTION Real operator+(Real a, Real b) { return hn::Add(a.lanes, b.lanes); }
 FUNCTION Real operator-(Real a, Real b) { return hn::Sub(a.lanes, b.lanes); }
 FUNCTION Real operator*(Real a, Real b) { return hn::Mul(a.lanes, b.lanes); }
 FUNCTION Real operator/(Real a, Real b) { return hn::Div(a.lanes, b.lanes); }
+FUNCTION Real operator-(Real a) { return a * -1.0f; }  // Compilers fold this into constants.
 FUNCTION Condition operator<(Real a, Real b) { return hn::Lt(a.lanes, b.lanes); }
 FUNCTION Condition operator>(Real a, Real b) { return b < a; }
 FUNCTION Condition operator<=(Real a, Real b) { return hn::Le(a.lanes, b.lanes); }
@@ -64,6 +69,7 @@ FUNCTION Real Sqrt(Real x) { return hn::Sqrt(x.lanes); }
 FUNCTION Real Divide(Real a, Real b) { return a / b; }
 
 #undef HAS_FMA
+#undef HAS_KEEP_NAN
 #if HWY_NATIVE_FMA
 #define HAS_FMA
 FUNCTION Real MulAdd(Real a, Real b, Real c) { return hn::MulAdd(a.lanes, b.lanes, c.lanes); }
@@ -71,24 +77,82 @@ FUNCTION Real MulAdd(Real a, Real b, Real c) { return hn::MulAdd(a.lanes, b.lane
 FUNCTION Real Head(Real x) { return hn::And(x.lanes, hn::BitCast(kFloats, hn::Set(kInts, -4096))); }
 #endif
 
-// ln 2 in two parts. The first has few enough bits that its product with an exponent is exact.
-inline constexpr float kLn2High = 0.693359375f;
-inline constexpr float kLn2Low = -2.12194440e-4f;
+inline constexpr float kLog2E = 1.44269504f;
 
-// e^x for x <= 88.8, as 2^(n-1) * 2e^r with |r| <= ln(2)/2. NaN gives NaN.
-FUNCTION Real BoundedExp(Real x) {
-  constexpr float kRounder =
-      0x1.8p23f + 126;  // Leaves the exponent field of 2^(n-1) at the bottom.
-  const Real rounded = x * 1.44269504f + kRounder;
-  const Real n = rounded - kRounder;
-  const Real r = x - n * kLn2High - n * kLn2Low;
-  const Real power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, rounded.lanes)));
-  Real p = 0.333352714f + r * (0.0837958604f + r * 0.0165806320f);  // Within 1e-7.
-  p = 2.0f + r * (1.99999940f + r * (0.999983012f + r * p));
-  return hn::IfThenZeroElse(x < -87.0f, (p * power).lanes);
+// Adding this rounds a float to a whole number, which is then in the low bits.
+inline constexpr float kRounder = 0x1.8p23f;
+
+// The power of two whose exponent field is in the low bits of `rounded`.
+FUNCTION Real FromExponentField(Real rounded) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, rounded.lanes)));
 }
 
-FUNCTION Real Exp(Real x) { return BoundedExp(Min(x, 88.8f)); }
+// Max, except that a NaN in x stays. That is what x86 does with its second operand.
+FUNCTION Real AtLeast(Real x, Real low) {
+  return HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4 ? Max(low, x) : Where(x < low, low, x);
+}
+
+// 2^f for f in [0, 1), within 1e-7.
+FUNCTION Real Exp2OfFraction(Real f) {
+  const Real p = 0.0557999276f + f * (0.00901701022f + f * 0.00186713971f);
+  return 1.0f + f * (0.693151295f + f * (0.240164444f + f * p));
+}
+
+// 2^t for t <= 128. NaN gives NaN. Subnormal results, which are slow to compute with, become 0.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+FUNCTION Real Exp2(Real t) {
+  const Real f = Floats{_mm512_reduce_ps(t.lanes.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+  const __mmask16 normal = _mm512_cmp_ps_mask(t.lanes.raw, _mm512_set1_ps(-126), _CMP_NLT_UQ);
+  return Floats{_mm512_maskz_scalef_ps(normal, Exp2OfFraction(f).lanes.raw, t.lanes.raw)};
+}
+
+// Those instructions take any t.
+FUNCTION Real Exp(Real x) { return Exp2(x * kLog2E); }
+
+#define HAS_KEEP_NAN
+FUNCTION Real KeepNan(Real x, Real y) {
+  constexpr int kTakeEitherNan = 0x11;
+  return Floats{
+      _mm512_fixupimm_ps(y.lanes.raw, x.lanes.raw, hn::Set(kInts, kTakeEitherNan).raw, 0)};
+}
+#else
+FUNCTION Real Exp2(Real t) {
+  const Real bounded = AtLeast(t, -127.0f);
+  const Real n = hn::Floor(bounded.lanes);
+  return Exp2OfFraction(bounded - n) * FromExponentField(n + (kRounder + 127));
+}
+
+FUNCTION Real Exp(Real x) { return Exp2(Min(x * kLog2E, 128.0f)); }
+#endif
+
+// e^x = half_power * (2 + excess), for x <= 89. The power is halved so that it cannot overflow.
+struct SplitExp {
+  Real half_power;
+  Real excess;  // To a relative error of 5e-7.
+};
+
+FUNCTION SplitExp Split(Real x) {
+  const Real bounded = Max(x, -87.5f);
+  const Real rounded = bounded * kLog2E + (kRounder + 126);
+  const Real n = rounded - (kRounder + 126);
+  // Without FMA, ln 2 comes in two parts, of which the first has an exact product with n.
+  const Real r =
+      HWY_NATIVE_FMA ? bounded - n * 0.693147181f : bounded - n * 0.693359375f + n * 2.12194440e-4f;
+  const Real p = 0.333336622f + r * (0.0837454647f + r * 0.0166761614f);
+  return {FromExponentField(rounded), r * (2.0f + r * (0.999988019f + r * p))};
+}
+
+#define HAS_EXPONENTIALS
+FUNCTION Real PreciseExp(Real x) {
+  const SplitExp e = Split(Min(x, 89.0f));
+  return e.half_power * (2.0f + e.excess);
+}
+
+FUNCTION Real Expm1(Real x) {
+  const SplitExp e = Split(x);
+  const Real base = e.half_power * 2.0f - 1.0f;
+  return e.half_power * e.excess + base;
+}
 
 // n ln 2 + ln(1 + f), with 1 + f in [sqrt(1/2), sqrt(2)).
 FUNCTION Real Log(Real x) {
@@ -106,28 +170,38 @@ FUNCTION Real Log(Real x) {
 FUNCTION Real Load(const float* from) { return hn::LoadU(kFloats, from); }
 FUNCTION void Store(Real value, float* to) { hn::StoreU(value.lanes, kFloats, to); }
 
-// The first `count` < kLanes lanes, with `fill` in the others. Memory past them is not touched.
-FUNCTION Real LoadFirst(const float* from, int64_t count, Real fill) {
-  const Condition first = hn::FirstN(kFloats, count);
+// The first `count` lanes, fewer than all, of any type. Memory past them is not touched.
+template <typename Tag>
+FUNCTION hn::Vec<Tag> LoadLanes(Tag tag, const hn::TFromD<Tag>* from, int64_t count) {
 #if HWY_MEM_OPS_MIGHT_FAULT
-  float lanes[kLanes] = {};
-  for (int64_t i = 0; i < kLanes - 1; ++i) lanes[i] = from[i < count ? i : 0];
-  return Where(first, Load(lanes), fill);
+  hn::TFromD<Tag> lanes[hn::MaxLanes(Tag())] = {};
+  for (int64_t i = 0; i < std::ssize(lanes) - 1; ++i) lanes[i] = from[i < count ? i : 0];
+  return hn::LoadU(tag, lanes);
 #else
-  return Where(first, hn::MaskedLoad(first, kFloats, from), fill);
+  return hn::MaskedLoad(hn::FirstN(tag, count), tag, from);
 #endif
 }
 
-FUNCTION void StoreFirst(Real value, float* to, int64_t count) {
+template <typename Tag>
+FUNCTION void StoreLanes(hn::Vec<Tag> value, Tag tag, hn::TFromD<Tag>* to, int64_t count) {
 #if HWY_MEM_OPS_MIGHT_FAULT
-  float lanes[kLanes];
-  Store(value, lanes);
-  for (int64_t i = 0; i < kLanes - 1; ++i) {
+  hn::TFromD<Tag> lanes[hn::MaxLanes(Tag())];
+  hn::StoreU(value, tag, lanes);
+  for (int64_t i = 0; i < std::ssize(lanes) - 1; ++i) {
     if (i < count) to[i] = lanes[i];
   }
 #else
-  hn::BlendedStore(value.lanes, hn::FirstN(kFloats, count), kFloats, to);
+  hn::BlendedStore(value, hn::FirstN(tag, count), tag, to);
 #endif
+}
+
+// The same for floats, with `fill` in the other lanes.
+FUNCTION Real LoadFirst(const float* from, int64_t count, Real fill) {
+  return Where(hn::FirstN(kFloats, count), LoadLanes(kFloats, from, count), fill);
+}
+
+FUNCTION void StoreFirst(Real value, float* to, int64_t count) {
+  StoreLanes(value.lanes, kFloats, to, count);
 }
 
 FUNCTION float MaxOfLanes(Real x) { return hn::GetLane(hn::MaxOfLanes(kFloats, x.lanes)); }
@@ -137,6 +211,13 @@ FUNCTION float SumOfLanes(Real x) { return hn::GetLane(hn::SumOfLanes(kFloats, x
 template <typename Function>
 FUNCTION void Map(const float* from, float* to, int64_t count, const Function& function) {
   int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    Real values[4];
+#pragma GCC unroll 4
+    for (int j = 0; j < 4; ++j) values[j] = function(Load(from + i + j * kLanes));
+#pragma GCC unroll 4
+    for (int j = 0; j < 4; ++j) Store(values[j], to + i + j * kLanes);
+  }
   for (; i + kLanes <= count; i += kLanes) Store(function(Load(from + i)), to + i);
   if (i < count) StoreFirst(function(LoadFirst(from + i, count - i, 0.0f)), to + i, count - i);
 }

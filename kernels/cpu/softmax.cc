@@ -1,18 +1,15 @@
-// Float softmax and log_softmax. Long rows are vectorized along the row. Columns and short rows are
-// vectorized across lines, which needs no reduction over lanes.
+// Float softmax and log_softmax.
 #include <algorithm>
 
-#include <vector>
-
 #include "kernels/cpu/kernels.h"
-#include "kernels/cpu/line_blocks.h"
-#include "kernels/cpu/transpose.h"
+#include "kernels/cpu/scratch.h"
+#include "kernels/cpu/softmax_layout.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/softmax.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/real-inl.h"
+#include "kernels/cpu/softmax_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {
@@ -20,166 +17,133 @@ namespace {
 
 // No line needs a test for NaN or infinity. In a line that holds NaN or +inf, or only -inf, some
 // exponent is NaN, which reaches every result through the sum.
+template <bool kLog>
+struct FloatMath {
+  float beta;
 
-float RowPeak(const float* x, int64_t length) {
-  Real peaks[4] = {-kInfinity, -kInfinity, -kInfinity, -kInfinity};
-  int64_t i = 0;
-  for (; i + 4 * kLanes <= length; i += 4 * kLanes) {
-    for (int j = 0; j < 4; ++j) peaks[j] = Max(peaks[j], Load(x + i + j * kLanes));
+  HWY_INLINE Term TermOf(Real x, Real peak) const {
+    const Real exponent = SoftmaxExponent(x, peak, kLog ? beta : beta * kLog2E);
+    const Real mass = Exp2(kLog ? exponent * kLog2E : exponent);
+    return {kLog ? exponent : mass, mass};
   }
-  Real peak = Max(Max(peaks[0], peaks[1]), Max(peaks[2], peaks[3]));
-  for (; i + kLanes <= length; i += kLanes) peak = Max(peak, Load(x + i));
-  if (i < length) peak = Max(peak, LoadFirst(x + i, length - i, -kInfinity));
-  return MaxOfLanes(peak);
-}
 
-// What the first pass leaves in y, and what it adds to the sum.
-struct Term {
-  Real kept;
-  Real mass;
-};
+  static HWY_INLINE Real Add(Real a, Real b) { return a + b; }
 
-template <bool kLog>
-HWY_INLINE Term TermOf(Real x, Real peak, Real beta) {
-  const Real exponent = SoftmaxExponent(x, peak, beta);
-  const Real mass = BoundedExp(exponent);
-  return {kLog ? exponent : mass, mass};
-}
-
-template <bool kLog>
-HWY_INLINE Real NormalizerOf(Real sum) {
-  return kLog ? KeepNan(sum, Log(sum)) : 1.0f / sum;
-}
-
-template <bool kLog>
-HWY_INLINE Real Normalize(Real kept, Real normalizer) {
-  return kLog ? kept - normalizer : kept * normalizer;
-}
-
-// A float32 sum drifts, so it takes only this many terms before a float64 sum takes over.
-constexpr int64_t kTermsInFloat = 16;
-
-template <bool kLog>
-void SoftmaxRow(const float* x, float* y, int64_t length, float beta) {
-  const Real peak = RowPeak(x, length);
-  const int64_t whole = length / kLanes * kLanes;
-  double sum = 0;
-  for (int64_t i = 0; i < whole;) {
-    Real masses = 0.0f;
-    for (const int64_t end = std::min(whole, i + kTermsInFloat * kLanes); i < end; i += kLanes) {
-      const Term term = TermOf<kLog>(Load(x + i), peak, beta);
-      Store(term.kept, y + i);
-      masses = masses + term.mass;
-    }
-    sum += SumOfLanes(masses);
-  }
-  if (whole < length) {
-    const Term term = TermOf<kLog>(LoadFirst(x + whole, length - whole, -kInfinity), peak, beta);
-    StoreFirst(term.kept, y + whole, length - whole);
-    sum += SumOfLanes(term.mass);
-  }
-  const Real normalizer = NormalizerOf<kLog>(static_cast<float>(sum));
-  Map(y, y, length, [=](Real kept) HWY_ATTR { return Normalize<kLog>(kept, normalizer); });
-}
-
-// In place. The tile's rows have room for a whole number of vectors.
-template <bool kLog>
-void SoftmaxColumns(float* tile, int64_t pitch, int64_t length, int64_t columns, float beta) {
-  for (float* x = tile; x < tile + columns; x += kLanes) {
-    const int64_t end = length * pitch;
-    Real peak = -kInfinity;
-    for (int64_t i = 0; i < end; i += pitch) peak = Max(peak, Load(x + i));
-
+  // It does not drift: groups of four are added with Kahan's compensation.
+  template <typename Mass>
+  static HWY_INLINE Real Sum(int64_t count, const Mass& mass) {
     Real sum = 0.0f;
-    Real lost = 0.0f;  // Kahan's compensation.
-    for (int64_t i = 0; i < end; i += pitch) {
-      const Term term = TermOf<kLog>(Load(x + i), peak, beta);
-      Store(term.kept, x + i);
-      const Real addend = term.mass + lost;
+    Real lost = 0.0f;
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+      const Real a = mass(i), b = mass(i + 1), c = mass(i + 2), d = mass(i + 3);
+      const Real addend = (a + b) + (c + d) + lost;
       const Real next = sum + addend;
       lost = addend - (next - sum);
       sum = next;
     }
+    for (; i < count; ++i) lost = lost + mass(i);
+    return sum + lost;
+  }
 
-    const Real normalizer = NormalizerOf<kLog>(sum);
-    for (int64_t i = 0; i < end; i += pitch) Store(Normalize<kLog>(Load(x + i), normalizer), x + i);
+  static HWY_INLINE Real NormalizerOf(Real sum) {
+    return kLog ? KeepNan(sum, Log(sum)) : 1.0f / sum;
+  }
+
+  static HWY_INLINE Real Normalize(Real kept, Real normalizer) {
+    return kLog ? kept - normalizer : kept * normalizer;
+  }
+};
+
+// For `length` >= kLanes. `y` may be `x`.
+//
+// The loop that takes a row's exponentials also finds the next row's peak and normalizes the last
+// row, so that memory is never idle. A row's tail is the whole vector that ends with it.
+template <typename Math>
+void SoftmaxRows(const Math math, const float* x, float* y, int64_t rows, int64_t length) {
+  const int64_t vectors = (length - 1) / kLanes;  // Before the tail.
+  const int64_t tail = length - kLanes;
+  const Condition repeated = hn::FirstN(kFloats, vectors * kLanes - tail);
+
+  Real peaks =
+      PeakOf(Load(x + tail), vectors, [&](int64_t i) INLINED { return Load(x + i * kLanes); });
+  Real normalizer = 0.0f;
+  Real kept_tail = 0.0f;
+  const auto finish_last = [&](int64_t i) INLINED {
+    float* const at = y - length + i * kLanes;
+    Store(math.Normalize(Load(at), normalizer), at);
+  };
+
+  for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
+    const Real peak = hn::MaxOfLanes(kFloats, peaks.lanes);
+    const float* next = row + 1 < rows ? x + length : x;
+    peaks = Load(next + tail);
+    const Term term_of_tail = math.TermOf(Load(x + tail), peak);
+    const auto mass = [&](int64_t i) INLINED {
+      constexpr int64_t kAhead = 512;
+      __builtin_prefetch(next + i * kLanes + kAhead);
+      __builtin_prefetch(y + i * kLanes + kAhead);
+      peaks = Max(peaks, Load(next + i * kLanes));
+      const Term term = math.TermOf(Load(x + i * kLanes), peak);
+      Store(term.kept, y + i * kLanes);
+      return term.mass;
+    };
+    Real sums = hn::IfThenZeroElse(repeated, term_of_tail.mass.lanes);
+    if (row == 0) {
+      sums = sums + math.Sum(vectors, mass);
+    } else {
+      sums = sums + math.Sum(vectors, [&](int64_t i) INLINED {
+        finish_last(i);
+        return mass(i);
+      });
+      Store(math.Normalize(kept_tail, normalizer), y - kLanes);
+    }
+    normalizer = math.NormalizerOf(hn::SumOfLanes(kFloats, sums.lanes));
+    kept_tail = term_of_tail.kept;
+  }
+
+  for (int64_t i = 0; i < vectors; ++i) finish_last(i);
+  Store(math.Normalize(kept_tail, normalizer), y - kLanes);
+}
+
+template <typename Math>
+void RunUnits(const Math& math, const Lines& lines, const Operands& operands, Units units) {
+  const SoftmaxLayout layout(lines);
+  if (layout.kind() != SoftmaxLayout::kRows) return TileSoftmax(math, lines, operands).Run(units);
+
+  // With no tile to fit, all the rows go in one sweep.
+  const bool plain = IsPlain(operands.x) && IsPlain(operands.y);
+  const int64_t width = layout.width();
+  const int64_t end = std::min(units.end * width, lines.outer);
+  const int64_t step = plain ? end : width;
+  const Scratch<float> tile(plain ? 0 : width * lines.length);
+  for (int64_t row = units.begin * width; row < end; row += step) {
+    const int64_t rows = std::min(step, end - row);
+    const float* x = Read(operands.x, row * lines.length, rows * lines.length, tile.data());
+    Write(operands.y, row * lines.length, rows * lines.length, tile.data(),
+          [&](float* y) HWY_ATTR { SoftmaxRows(math, x, y, rows, lines.length); });
   }
 }
 
-template <bool kLog>
-class BlockRunner {
- public:
-  BlockRunner(const Softmax& op, const Operands& operands, int64_t width)
-      : length_(op.lines.length),
-        inner_(op.lines.inner),
-        beta_(op.beta),
-        operands_(operands),
-        across_lines_(2 * width >= kLanes && (inner_ > 1 || length_ < 2 * kLanes)),
-        // An odd number of vectors keeps a column from crowding into one cache set.
-        pitch_(across_lines_ ? (DivideUp(width, kLanes) | 1) * kLanes : width) {
-    if (across_lines_ || inner_ > 1) columns_.resize(length_ * pitch_);
-    const bool plain = IsPlain(operands.x) && IsPlain(operands.y);
-    if (inner_ == 1 ? !plain : !across_lines_) rows_.resize(length_ * width);
-  }
-
-  void Run(LineBlocks::Block block) { inner_ == 1 ? RunRows(block) : RunColumns(block); }
-
- private:
-  void RunRows(LineBlocks::Block block) {
-    const int64_t count = block.lines * length_;
-    const float* x = Read(operands_.x, block.first, count, rows_.data());
-    Write(operands_.y, block.first, count, rows_.data(), [&](float* y) HWY_ATTR {
-      if (!across_lines_) return AlongRows(x, y, block.lines);
-      Transpose(x, length_, block.lines, length_, columns_.data(), pitch_);
-      SoftmaxColumns<kLog>(columns_.data(), pitch_, length_, block.lines, beta_);
-      Transpose(columns_.data(), pitch_, length_, block.lines, y, length_);
-    });
-  }
-
-  void RunColumns(LineBlocks::Block block) {
-    const Runs runs = {block.first, block.lines, length_, inner_, pitch_};
-    Decode(operands_.x, runs, columns_.data());
-    if (across_lines_) {
-      SoftmaxColumns<kLog>(columns_.data(), pitch_, length_, block.lines, beta_);
-    } else {
-      Transpose(columns_.data(), pitch_, length_, block.lines, rows_.data(), length_);
-      AlongRows(rows_.data(), rows_.data(), block.lines);
-      Transpose(rows_.data(), length_, block.lines, length_, columns_.data(), pitch_);
-    }
-    Encode(columns_.data(), runs, operands_.y);
-  }
-
-  void AlongRows(const float* x, float* y, int64_t rows) const {
-    for (int64_t row = 0; row < rows; ++row) {
-      SoftmaxRow<kLog>(x + row * length_, y + row * length_, length_, beta_);
-    }
-  }
-
-  int64_t length_;
-  int64_t inner_;
-  float beta_;
-  const Operands& operands_;
-  bool across_lines_;
-  int64_t pitch_;
-  std::vector<float> rows_;     // [line][length]
-  std::vector<float> columns_;  // [length][pitch]
-};
-
-template <bool kLog>
-void RunBlocksAs(const Softmax& op, const Operands& operands, Units units) {
-  const LineBlocks blocks(op.lines);
-  BlockRunner<kLog> runner(op, operands, blocks.width());
-  for (int64_t unit = units.begin; unit < units.end; ++unit) runner.Run(blocks[unit]);
+template <typename Math>
+void RunOneRow(const Math& math, const float* x, float* y, int64_t length) {
+  if (length >= kLanes) return SoftmaxRows(math, x, y, 1, length);
+  float padded[kLanes];
+  Store(LoadFirst(x, length, -kInfinity), padded);
+  SoftmaxRows(math, padded, padded, 1, kLanes);
+  StoreFirst(Load(padded), y, length);
 }
 
 }  // namespace
 
 void RunRow(const float* x, float* y, int64_t length, float beta, bool log) {
-  log ? SoftmaxRow<true>(x, y, length, beta) : SoftmaxRow<false>(x, y, length, beta);
+  if (log) return RunOneRow(FloatMath<true>{beta}, x, y, length);
+  RunOneRow(FloatMath<false>{beta}, x, y, length);
 }
 
 void RunSoftmax(const Softmax& op, const Operands& operands, Units units) {
-  op.log ? RunBlocksAs<true>(op, operands, units) : RunBlocksAs<false>(op, operands, units);
+  if (op.log) return RunUnits(FloatMath<true>{op.beta}, op.lines, operands, units);
+  RunUnits(FloatMath<false>{op.beta}, op.lines, operands, units);
 }
 
 }  // namespace opserve::kernels::cpu::HWY_NAMESPACE
@@ -195,7 +159,7 @@ void SoftmaxOfRow(const float* x, float* y, int64_t length, float beta, bool log
   HWY_DYNAMIC_DISPATCH(RunRow)(x, y, length, beta, log);
 }
 
-int64_t CountUnits(const Softmax& op) { return LineBlocks(op.lines).count(); }
+int64_t CountUnits(const Softmax& op) { return SoftmaxLayout(op.lines).blocks(); }
 
 void Run(const Softmax& op, const Operands& operands, Units units) {
   HWY_DYNAMIC_DISPATCH(RunSoftmax)(op, operands, units);

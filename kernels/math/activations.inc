@@ -5,6 +5,7 @@
 // A formula maps `Real x` and its attributes to a Real, with the operators + - * / < > <= >= ==,
 // float literals and the functions of functions.inc. It need not handle NaN, which passes round it.
 // Both sides of a Where are computed, and the side that is not chosen may be anything.
+// Attributes are plain floats, on which a formula may branch.
 
 // clang-format off
 ACTIVATION(identity, "x", kUnchanged, , {
@@ -68,9 +69,7 @@ ACTIVATION(log_sigmoid, "ln(sigmoid(x))", kUnknown, , {
 
 ACTIVATION(tanh, "alpha * tanh(beta * x)", kPlusMinusAlpha,
            ATTRIBUTE(alpha, 1, kFinite) ATTRIBUTE(beta, 1, kFinite), {
-  Real z = Times(beta, x);
-  Real e = Expm1(-2.0f * Abs(z));
-  return Where(z < 0.0f, alpha, -alpha) * Divide(e, e + 2.0f);
+  return alpha * Tanh(Times(beta, x));
 })
 
 ACTIVATION(softplus, "ln(1 + e^x)", kUnknown, , {
@@ -90,7 +89,8 @@ ACTIVATION(elu, "x if x > 0, else alpha * (e^x - 1)", kUnknown, ATTRIBUTE(alpha,
 ACTIVATION(celu, "x if x > 0, else alpha * (e^(x / alpha) - 1)", kUnknown,
            ATTRIBUTE(alpha, 1, kNonZero), {
   Real z = x / alpha;
-  Real root = Exp(0.5f * z);
+  if (alpha > 0.0f) return Where(x > 0.0f, x, alpha * Expm1(z));
+  Real root = PreciseExp(0.5f * z);
   Real below = Where(Abs(z) < kSmallExponent, alpha * SmallExpm1(z), alpha * root * root - alpha);
   return Where(x > 0.0f, x, below);
 })
@@ -111,10 +111,12 @@ ACTIVATION(gelu_tanh, "x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2",
   return Divide(bounded, 1.0f + Exp(bounded * (-1.59576912f - 0.0713548163f * (x * x))));
 })
 
-// e^-|z| is applied as two square roots, since x can lift it back from below float32's range.
+// With a small alpha, x can lift e^-|z| back from below float32's range. So that is applied as two
+// square roots.
 ACTIVATION(silu, "x * sigmoid(alpha * x)", kUnknown, ATTRIBUTE(alpha, 1, kFinite), {
+  if (alpha >= 0.25f) return Divide(Max(x, -400.0f), 1.0f + Exp(-alpha * x));
   Real z = Times(alpha, x);
-  Real root = Exp(-0.5f * Abs(z));
+  Real root = PreciseExp(-0.5f * Abs(z));
   return Divide(Where(z < 0.0f, Times(root, x) * root, x), 1.0f + root * root);
 })
 

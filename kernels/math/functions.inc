@@ -13,7 +13,9 @@
 #define kSmallestNormal 1.17549435e-38f
 #define kLargestFinite 3.40282347e38f
 
+#ifndef HAS_KEEP_NAN
 FUNCTION Real KeepNan(Real x, Real y) { return Where(IsNan(x), x, y); }
+#endif
 
 FUNCTION Real Clamp(Real x, Real low, Real high) { return Min(Max(x, low), high); }
 
@@ -34,7 +36,25 @@ FUNCTION Real SmallExpm1(Real x) {
   return x + x * x * p;
 }
 
+// 2^t and e^x - 1, for arguments up to 0; and e^x to 1e-6.
+#ifndef HAS_EXPONENTIALS
+FUNCTION Real Exp2(Real t) { return Exp(t * 0.693147181f); }
 FUNCTION Real Expm1(Real x) { return Where(Abs(x) < kSmallExponent, SmallExpm1(x), Exp(x) - 1.0f); }
+
+// It makes up for what Exp loses in rounding x * log2(e).
+FUNCTION Real PreciseExp(Real x) {
+  Real bounded = Clamp(x, -200.0f, 200.0f);
+  return Exp(bounded) * (1.0f + MulAdd(bounded * 1.44269504f, -0.693147181f, bounded));
+}
+#endif
+
+// A ratio of polynomials, within 1.1e-6 up to 7. From there it is a line, which soon passes 1.
+FUNCTION Real Tanh(Real x) {
+  Real s = Min(x * x, 49.0f);
+  Real p = 1.0f + s * (0.123301193f + s * (0.00229968573f + s * 4.0231198e-6f));
+  Real q = 1.0f + s * (0.456629276f + s * (0.0211840011f + s * 0.00014465717f));
+  return Clamp(Divide(x * p, q), -1.0f, 1.0f);
+}
 
 // ln(1 + e^x) = max(x, 0) + ln(1 + e), with e = e^-|x| in [0, 1]. The polynomial is within 1.5e-6.
 FUNCTION Real Softplus(Real x) {
@@ -47,8 +67,8 @@ FUNCTION Real Softplus(Real x) {
 // The normal distribution's mass beyond x >= 0. The fit is to its logarithm, weighted by gelu's
 // bound, of which it uses 38%; past the fitted range it keeps falling.
 FUNCTION Real NormalTail(Real x) {
-  Real p = -0.0359919071f + x * (0.00491919601f + x * -0.00032749807f);
-  return 0.5f * Exp(x * (-0.797781408f + x * (-0.318694413f + x * p)));
+  Real p = -0.0519253459f + x * (0.00709689969f + x * -0.000472479841f);
+  return Exp2(-1.0f + x * (-1.15095528f + x * (-0.459778849f + x * p)));
 }
 
 // beta * (x - peak), softmax's exponent. The difference of quarters cannot overflow, even if a

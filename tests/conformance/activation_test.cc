@@ -116,6 +116,18 @@ TEST_P(Activations, SmallAndLargeAttributeValues) {
   CheckAttributeValues({0.001F, -0.001F, 100, -100});
 }
 
+TEST_P(Activations, SiluOnEitherSideOfItsShorterFormula) {
+  for (const char* model : {"silu(alpha=0.25)", "silu(alpha=0.2499)"}) {
+    Check({model, Array::Of(SpecialFloats())});
+    Check({model, Array::Uniform({4001}, -420, 40)});
+  }
+}
+
+// The exponent is large enough here that its roundings come near the bound.
+TEST_P(Activations, CeluJustShortOfOverflow) {
+  Check({"celu(alpha=-0.001)", Array::Uniform({1 << 14}, -0.096, -0.088)});
+}
+
 TEST_P(Activations, ClipWithOneBound) {
   for (const char* model : {"clip(min=-1)", "clip(max=2)", "clip(min=-inf, max=inf)"}) {
     Check({model, Array::Of(SpecialFloats())});

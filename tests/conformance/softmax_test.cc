@@ -1,7 +1,9 @@
 // softmax and log_softmax in FP32, and the bit-exact 8-bit softmax.
+#include <optional>
 #include <vector>
 
 #include "tests/conformance/fixture.h"
+#include "tests/conformance/verify.h"
 
 namespace opserve::conformance {
 namespace {
@@ -23,6 +25,17 @@ std::vector<Dims> StridedShapes() {
   for (const int64_t length : {1, 2, 21, 33, 130}) {
     for (const int64_t inner : {2, 3, 4, 7, 16, 17, 64, 257}) shapes.push_back({3, length, inner});
   }
+  // Either side of where the CPU changes its layout, and its blocks with and without a remainder.
+  shapes.insert(shapes.end(), {{35, 32, 16},
+                               {17, 27, 19},
+                               {2, 35, 15},
+                               {2, 63, 17},
+                               {2, 64, 63},
+                               {2, 64, 64},
+                               {1, 3, 1400},
+                               {1, 40, 129},
+                               {300, 5, 3},
+                               {288, 5, 3}});
   return shapes;
 }
 
@@ -158,6 +171,27 @@ TEST_P(Softmax, RisingRows) {
       for (size_t i = 0; i < x.size(); ++i) x.Set(i, step * static_cast<float>(i));
       CheckBoth(x, "axis=0");
     }
+  }
+}
+
+using CpuSoftmax = Conformance;
+OPSERVE_INSTANTIATE(CpuSoftmax, std::vector<Target>{{BackendKind::kCpu}});
+
+TEST_P(CpuSoftmax, ASliceGivesTheSameBitsWhereverItLies) {
+  constexpr int64_t kCopies = 37;
+  for (const auto [length, inner] : kRowForms) {
+    const Array one = Array::Uniform({1, length, inner}, -12, 12);
+    const auto repeated = [&](const Array& slice) {
+      Array many = {slice.encoding, {kCopies, length, inner}};
+      for (int64_t i = 0; i < kCopies; ++i) {
+        many.bytes.insert(many.bytes.end(), slice.bytes.begin(), slice.bytes.end());
+      }
+      return many;
+    };
+    const Request request = {"softmax(axis=1)", repeated(one)};
+    const std::optional<Array> alone = Check({request.model, one});
+    const std::optional<Array> together = Check(request);
+    if (alone && together) Report(request, Differences(*together, repeated(*alone)));
   }
 }
 

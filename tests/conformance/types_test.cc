@@ -106,6 +106,18 @@ TEST_P(Types, IntegersRoundAwayFromZeroAndSaturate) {
               {1, -1, 3, -3, 155, -100, 0});
 }
 
+// Narrowing in steps can wrap a number that is far out of range, but within the next type's.
+TEST_P(Types, IntegersSaturateAtEveryPowerOfTwo) {
+  std::vector<float> values;
+  for (int exponent = 7; exponent <= 33; ++exponent) {
+    const float power = std::ldexp(1.0F, exponent);
+    values.insert(values.end(), {power - 1, power, power + 9, 1 - power, -power, -power - 9});
+  }
+  for (const Type type : {kUint8, kInt8, kInt16}) {
+    for (const float scale : {1.0F, 0.999F}) Check({CastTo({type, scale, 5}), Array::Of(values)});
+  }
+}
+
 // Multiplying by the scale's rounded reciprocal misses some of these ties.
 TEST_P(Types, QuantizingDividesByTheScale) {
   for (const Type type : {kUint8, kInt8, kInt16}) {
