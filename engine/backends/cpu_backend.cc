@@ -19,8 +19,8 @@ namespace cpu = kernels::cpu;
 
 constexpr Seconds kTimePerWork{0.25e-9};
 
-// About 30 microseconds. Less is not worth waking a thread for.
-constexpr double kWorkPerTask = 1 << 17;
+// About 10 microseconds. Less is not worth calling a thread for.
+constexpr double kWorkPerThread = 1 << 16;
 
 // More tasks than threads even out late starts and uneven units.
 constexpr size_t kTasksPerThread = 4;
@@ -33,7 +33,7 @@ class CpuBackend final : public Backend {
 
   Seconds Estimate(const Job& job) const override {
     const double work = job.work();
-    return kTimePerWork * work / static_cast<double>(Shares(work, pool_.threads()));
+    return kTimePerWork * work / static_cast<double>(ThreadsFor(work));
   }
 
   absl::StatusOr<RunReport> Run(std::span<const Job> batch) override {
@@ -77,17 +77,21 @@ class CpuBackend final : public Backend {
     cpu::Units units;
   };
 
-  // Into how many shares, of at most `limit`, it pays to cut `work`.
-  size_t Shares(double work, size_t limit) const {
-    if (pool_.threads() == 1) return 1;
-    return static_cast<size_t>(std::clamp(work / kWorkPerTask, 1.0, static_cast<double>(limit)));
+  size_t ThreadsFor(double work) const {
+    const auto most = static_cast<double>(pool_.threads());
+    return static_cast<size_t>(std::clamp(work / kWorkPerThread, 1.0, most));
+  }
+
+  // Into how many shares it pays to cut `work`.
+  size_t Shares(double work) const {
+    const size_t threads = ThreadsFor(work);
+    return threads == 1 ? 1 : threads * kTasksPerThread;
   }
 
   void AddTasks(const kernels::Stage& stage, const kernels::Buffers& buffers) {
     const int64_t units = cpu::CountUnits(stage);
     const double work = stage.work();
-    const int64_t count =
-        std::min(units, static_cast<int64_t>(Shares(work, pool_.threads() * kTasksPerThread)));
+    const int64_t count = std::min(units, static_cast<int64_t>(Shares(work)));
     for (int64_t i = 0; i < count; ++i) {
       tasks_.push_back({&stage, buffers, {units * i / count, units * (i + 1) / count}});
     }
@@ -95,12 +99,13 @@ class CpuBackend final : public Backend {
   }
 
   void RunTasks() {
-    const size_t shares = std::min(Shares(work_, pool_.threads() * kTasksPerThread), tasks_.size());
-    pool_.ForEach(shares, [&](size_t share) {
+    const size_t shares = std::min(Shares(work_), tasks_.size());
+    const auto run = [&](size_t share) {
       for (size_t i = share; i < tasks_.size(); i += shares) {
         cpu::Run(*tasks_[i].stage, tasks_[i].buffers, tasks_[i].units);
       }
-    });
+    };
+    pool_.ForEach(shares, run, ThreadsFor(work_));
   }
 
   ThreadPool pool_;
