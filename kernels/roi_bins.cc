@@ -110,7 +110,6 @@ void FillBins(const Pooling& op, std::span<const Box> boxes, RoiBins& bins) {
     TransposeWords(edges.data, edges.boxes, 2 * per_box, edges.boxes,
                    reinterpret_cast<int32_t*>(&bins.ranges[first * per_box]), 2 * per_box);
   }
-  writer.Finish();
 }
 
 }  // namespace opserve::kernels::cpu::HWY_NAMESPACE

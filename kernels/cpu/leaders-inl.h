@@ -56,7 +56,7 @@ struct Entry {
     *this = Where(later.Beats<kLargest>(*this), later, *this);
   }
 
-  // The same if neither is NaN, and with less to wait for.
+  // The same unless `later` is NaN, and with less to wait for.
   HWY_INLINE void YieldToNumber(const Entry& later) {
     position = Where(hn::Gt(later.value, value), later, *this).position;
     value = Larger(later.value, value);
@@ -68,6 +68,33 @@ struct Entry {
 
 HWY_INLINE Entry EntryAt(Real value, int64_t position) {
   return {value.lanes, hn::Set(kInts, static_cast<int32_t>(position))};
+}
+
+// Offers `count` more elements of each lane's line, the first of them at `position`.
+// `value(i, v)` is the i-th for best[v].
+template <bool kLargest, int kVectors, typename Value>
+HWY_INLINE void KeepBest(Entry (&best)[kVectors], int64_t position, int64_t count,
+                         const Value& value) {
+  const auto offer = [&](Entry(&held)[kVectors], const auto& yield) HWY_ATTR {
+    for (int64_t i = 0; i < count; ++i) {
+      for (int v = 0; v < kVectors; ++v) yield(v, held[v], EntryAt(value(i, v), position + i));
+    }
+  };
+  if constexpr (kLargest) {  // NaN is rare, and shows in a sum.
+    Entry hoped[kVectors];
+    Real sums[kVectors];
+    for (int v = 0; v < kVectors; ++v) hoped[v] = best[v], sums[v] = 0.0f;
+    offer(hoped, [&](int v, Entry& held, const Entry& next) HWY_ATTR {
+      held.YieldToNumber(next);
+      sums[v] = sums[v] + next.value;
+    });
+    for (int v = 1; v < kVectors; ++v) sums[0] = sums[0] + sums[v];
+    if (HWY_LIKELY(hn::AllFalse(kFloats, IsNan(sums[0])))) {
+      for (int v = 0; v < kVectors; ++v) best[v] = hoped[v];
+      return;
+    }
+  }
+  offer(best, [](int, Entry& held, const Entry& next) HWY_ATTR { held.YieldTo<kLargest>(next); });
 }
 
 // The k best so far in each of some columns, as [place][column].
@@ -86,7 +113,7 @@ class Leaders {
   // The next `rows` elements of each column.
   template <bool kLargest = true>
   void Offer(View x, int64_t rows) {
-    k_ == 1 ? KeepBest<kLargest>(x, rows) : Insert<kLargest>(x, rows);
+    k_ == 1 ? Replace<kLargest>(x, rows) : Insert<kLargest>(x, rows);
     seen_ += rows;
   }
 
@@ -96,19 +123,17 @@ class Leaders {
 
  private:
   template <bool kLargest>
-  HWY_INLINE void KeepBest(View x, int64_t rows) {
+  HWY_INLINE void Replace(View x, int64_t rows) {
     float* const values = values_.data();
     int32_t* const positions = positions_.data();
     const int64_t seen = seen_;
     for (int64_t i = 0, columns = columns_; i < columns; i += kLanes) {
-      Entry next = EntryAt(Load(x.data + i), seen);
-      Entry best = seen == 0 ? next : Entry::Load(values + i, positions + i);
-      for (int64_t row = 0; row < rows; ++row) {
-        next.value = Load(x.data + row * x.pitch + i).lanes;
-        best.YieldTo<kLargest>(next);
-        next.position = hn::Add(next.position, hn::Set(kInts, 1));
-      }
-      best.Store(values + i, positions + i);
+      Entry best[] = {seen == 0 ? EntryAt(Load(x.data + i), 0)
+                                : Entry::Load(values + i, positions + i)};
+      KeepBest<kLargest>(best, seen, rows, [&](int64_t row, int) HWY_ATTR {
+        return Load(x.data + row * x.pitch + i);
+      });
+      best[0].Store(values + i, positions + i);
     }
   }
 

@@ -8,6 +8,7 @@
 #endif
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "kernels/arithmetic.h"
@@ -21,15 +22,13 @@ namespace {
 
 // e^(beta * (x - peak)). In a line that holds NaN or +inf, or only -inf, some term is NaN.
 HWY_INLINE Real SoftmaxTerm(Real x, Real peak, Real beta) {
-  const Real exponent = SoftmaxExponent(x, peak, beta);
-  return KeepNan(exponent, Exp(exponent));
+  return Exp2(SoftmaxExponent(x, peak, beta * kLog2E));
 }
 
 // What a selection reports for x, given the sum of its line's terms.
 HWY_INLINE Real SoftmaxValue(const Selection& op, Real x, Real peak, Real sum) {
-  const Real exponent = SoftmaxExponent(x, peak, op.beta);
-  return op.values == Selection::Values::kSoftmax ? Exp(exponent) / sum
-                                                  : exponent - KeepNan(sum, Log(sum));
+  if (op.values == Selection::Values::kSoftmax) return SoftmaxTerm(x, peak, op.beta) / sum;
+  return SoftmaxExponent(x, peak, op.beta) - KeepNan(sum, Log(sum));
 }
 
 HWY_INLINE bool NeedsSums(const Selection& op) {
@@ -43,6 +42,7 @@ class LineSelector {
         length_(op.lines.length),
         capacity_(std::min(length_, 4 * op.k + 2 * kLanes)),
         groups_(RoundUp(2 * op.k, kLanes)),
+        sign_(op.largest ? 0.0f : -0.0f),
         ranking_(capacity_) {}
 
   // Writes k values and positions. Every pointer needs kSlack elements after its data.
@@ -68,6 +68,7 @@ class LineSelector {
   }
 
  private:
+  static constexpr int64_t kWord = 64;
   static constexpr int64_t kUnroll = 4;
   static constexpr int64_t kStep = kUnroll * kLanes;
 
@@ -112,8 +113,10 @@ class LineSelector {
     return hn::GetLane(hn::MinOfLanes(kInts, first));
   }
 
-  // Floors are for x times this.
-  float sign() const { return op_.largest ? 1.0f : -1.0f; }
+  // Floors are for these values, which are larger the better they are.
+  static HWY_INLINE Real Oriented(const float* x, Real sign) {
+    return hn::Xor(Load(x).lanes, sign.lanes);
+  }
 
   // A value that k elements are above, or NaN: the one just under the k-th best of the peaks of
   // interleaved groups. With twice k groups, few of the k best share one.
@@ -121,14 +124,14 @@ class LineSelector {
     constexpr int64_t kDepth = 8;
     const int64_t groups = groups_;
     const int64_t whole = length_ / groups * groups;
-    const Floats flip = hn::And(hn::Set(kFloats, sign()), hn::SignBit(kFloats));
+    const Real sign = sign_;
     float* const peaks = peaks_.Reserve(groups);
     for (int64_t start = 0; start < whole; start += kDepth * groups) {
       const int64_t end = std::min(whole, start + kDepth * groups);
       for (int64_t group = 0; group < groups; group += kLanes) {
         Floats peak = hn::Set(kFloats, -kInfinity);
         for (int64_t i = start + group; i < end; i += groups) {
-          peak = Larger(hn::Xor(Load(x + i).lanes, flip), peak);
+          peak = Larger(Oriented(x + i, sign).lanes, peak);
         }
         Store(start == 0 ? peak : Larger(peak, Load(peaks + group).lanes), peaks + group);
       }
@@ -163,42 +166,43 @@ class LineSelector {
     int32_t* const ranks = ranking_.ranks();
     const int64_t length = length_;
     const int64_t capacity = capacity_;
-    const int rank_flip = op_.largest ? 0 : -1;
-    const Floats flip = hn::And(hn::Set(kFloats, sign()), hn::SignBit(kFloats));
-    // Where hits are common, a branch that skips steps without any is mispredicted too often.
-    const bool sparse = length > 8 * kStep * op_.k;
+    const Real sign = sign_;
     int64_t count = 0;
     int64_t ranked = 0;
-    for (int64_t start = 0; start < length;) {
-      const Floats floors = hn::Set(kFloats, floor);
-      for (; start < length && count <= capacity; start += kStep) {
-        Condition low[kUnroll];
-        for (int64_t v = 0; v < kUnroll; ++v) {
-          low[v] = hn::Le(hn::Xor(Load(x + start + v * kLanes).lanes, flip), floors);
-        }
-        if (sparse &&
-            hn::AllTrue(kFloats, hn::And(hn::And(low[0], low[1]), hn::And(low[2], low[3])))) {
-          continue;
-        }
-        Ints at = hn::Set(kInts, static_cast<int32_t>(start));
-        for (const Condition& each : low) {
-          const Packer hits(hn::RebindMask(kInts, hn::Not(each)));
-          hn::StoreU(hn::Add(at, hits.lanes()), kInts, positions + count);
-          count += hits.count();
-          at = hn::Add(at, hn::Set(kInts, kLanes));
-        }
+    for (int64_t start = 0;;) {
+      for (; start < length && count <= capacity; start += kWord) {
+        uint64_t hits = Above(x + start, sign, floor);
+        if (length - start < kWord) hits &= (uint64_t{1} << (length - start)) - 1;
+        const auto take_first = [&] {
+          positions[count] = static_cast<int32_t>(start + std::countr_zero(hits));
+          count += hits != 0 ? 1 : 0;
+          hits &= hits - 1;
+        };
+        do {  // Most words have few hits, so this way the branch is easy to predict.
+          take_first();
+          take_first();
+        } while (hits != 0);
       }
-      while (static_cast<uint32_t>(positions[count - 1]) >= length) --count;
-      for (; ranked < count; ++ranked) {
-        ranks[ranked] = SelectionRank(x[positions[ranked]], rank_flip);
+      for (const int flip = op_.largest ? 0 : -1; ranked < count; ++ranked) {
+        ranks[ranked] = SelectionRank(x[positions[ranked]], flip);
       }
-      if (start >= length) break;
+      if (start >= length) return count;
       ranking_.Sort(count, op_.k - 1, op_.k);
       ranked = count = op_.k;
-      floor = sign() * x[positions[count - 1]];
-      if (op_.largest && std::isnan(floor)) break;
+      floor = op_.largest ? x[positions[count - 1]] : -x[positions[count - 1]];
+      if (op_.largest && std::isnan(floor)) return count;
     }
-    return count;
+  }
+
+  // A bit for each of the next kWord elements.
+  static HWY_INLINE uint64_t Above(const float* x, Real sign, Real floor) {
+    uint64_t low = 0;
+    for (int64_t i = 0; i < kWord; i += kLanes) {
+      uint64_t bits = 0;
+      hn::StoreMaskBits(kFloats, Oriented(x + i, sign) <= floor, reinterpret_cast<uint8_t*>(&bits));
+      low |= bits << i;
+    }
+    return ~low;
   }
 
   float SumOfTerms(const float* x, Real peak) const {
@@ -222,6 +226,7 @@ class LineSelector {
   int64_t length_;
   int64_t capacity_;
   int64_t groups_;
+  float sign_;
   Ranking ranking_;
   Scratch<float> peaks_;
 };

@@ -18,24 +18,37 @@ HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
+HWY_INLINE std::span<const CellRange> RowsOf(const Pooling& op, int64_t box) {
+  return {op.Rows(box), static_cast<size_t>(op.pooled_h)};
+}
+
+HWY_INLINE std::span<const CellRange> ColumnsOf(const Pooling& op, int64_t box) {
+  return {op.Columns(box), static_cast<size_t>(op.pooled_w)};
+}
+
 // The rows, or the columns, that some bins read. A window holds them with no gaps between.
 class WindowSide {
  public:
   // Gaps of less than `gap` cells are cheaper to copy than to skip.
   WindowSide(int64_t cells, int32_t gap) : cells_(cells), gap_(gap) {}
 
-  // `sides` calls its argument with the bins along this side of each box.
-  template <typename Sides>
-  void Cover(const Pooling& op, const Sides& sides) {
-    CellRange all;
-    sides([&](std::span<const CellRange> bins) { all = Hull(all, CellsOf(op, bins)); });
+  // `bins_of` gives a box's bins along this side.
+  template <typename BinsOf>
+  void Cover(const Pooling& op, std::span<const int64_t> boxes, const BinsOf& bins_of) {
+    // So many bins outweigh the cells that they may leave out.
+    const bool many =
+        boxes.size() * bins_of(boxes.front()).size() >= 16 * static_cast<size_t>(cells_);
+    CellRange all = {0, many ? static_cast<int32_t>(cells_) : 0};
+    if (!many) {
+      for (const int64_t box : boxes) all = Hull(all, CellsOf(op, bins_of(box)));
+    }
     int32_t* const places = places_.Reserve(cells_);
-    std::fill(places + all.begin, places + all.end, op.weighted() ? 0 : 1);
-    if (op.weighted()) {
-      const Tap* const taps = op.bins->taps.data();
-      sides([&](std::span<const CellRange> bins) {
-        for (int32_t i = bins.front().begin; i < bins.back().end; ++i) places[taps[i].cell] = 1;
-      });
+    const bool sparse = op.weighted() && !many;
+    std::fill(places + all.begin, places + all.end, sparse ? 0 : 1);
+    for (const Tap* const taps = op.bins->taps.data();
+         const int64_t box : boxes.first(sparse ? boxes.size() : 0)) {
+      const std::span<const CellRange> bins = bins_of(box);
+      for (int32_t i = bins.front().begin; i < bins.back().end; ++i) places[taps[i].cell] = 1;
     }
 
     runs_.clear();
@@ -88,12 +101,8 @@ class MapWindow {
   // The boxes are of one image.
   void Cover(std::span<const int64_t> boxes) {
     image_ = op_.Image(boxes.front());
-    rows_.Cover(op_, [&](const auto& visit) {
-      for (const int64_t box : boxes) visit(std::span(op_.Rows(box), op_.pooled_h));
-    });
-    columns_.Cover(op_, [&](const auto& visit) {
-      for (const int64_t box : boxes) visit(std::span(op_.Columns(box), op_.pooled_w));
-    });
+    rows_.Cover(op_, boxes, [&](int64_t box) { return RowsOf(op_, box); });
+    columns_.Cover(op_, boxes, [&](int64_t box) { return ColumnsOf(op_, box); });
   }
 
   void Load(int64_t first_channel, int64_t channels) {

@@ -6,7 +6,6 @@
 #define OPSERVE_KERNELS_CPU_PACKER_INL_H
 #endif
 
-#include <algorithm>
 #include <array>
 
 #include "kernels/cpu/real-inl.h"
@@ -17,28 +16,30 @@ namespace {
 
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 
-// Moves the lanes that a mask picks to the front of a vector. Below AVX-512, Highway's own Compress
-// is not used: in older versions GCC builds its table anew on the stack for each call.
+// Moves the lanes that a mask picks to the front of a vector. Highway's Compress is several times
+// slower: in older versions GCC builds its table anew for each call, and on Zen 4 and 5 the
+// instruction that it uses waits for its destination's old value.
 class Packer {
  public:
   template <typename Mask>
   HWY_INLINE explicit Packer(Mask picked) : count_(hn::CountTrue(kInts, picked)) {
-    if constexpr (kLanes > 8) {
-      order_ = hn::Compress(hn::Iota(kInts, 0), picked);
-    } else {
-      static constexpr auto kOrders = [] {
-        std::array<std::array<int32_t, kLanes>, 1 << std::min<int>(kLanes, 8)> orders = {};
-        for (size_t bits = 0; bits < orders.size(); ++bits) {
-          for (int lane = 0, place = 0; lane < kLanes; ++lane) {
-            if (bits >> lane & 1) orders[bits][place++] = lane;
-          }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    const Ints all = hn::Iota(kInts, 0);
+    order_ = Ints{_mm512_mask_compress_epi32(all.raw, picked.raw, all.raw)};
+#else
+    static constexpr auto kOrders = [] {
+      std::array<std::array<int32_t, kLanes>, 1 << kLanes> orders = {};
+      for (size_t bits = 0; bits < orders.size(); ++bits) {
+        for (int lane = 0, place = 0; lane < kLanes; ++lane) {
+          if (bits >> lane & 1) orders[bits][place++] = lane;
         }
-        return orders;
-      }();
-      uint8_t bits[8];
-      hn::StoreMaskBits(kInts, picked, bits);
-      order_ = hn::LoadU(kInts, kOrders[bits[0]].data());
-    }
+      }
+      return orders;
+    }();
+    uint8_t bits[8];
+    hn::StoreMaskBits(kInts, picked, bits);
+    order_ = hn::LoadU(kInts, kOrders[bits[0]].data());
+#endif
   }
 
   int64_t count() const { return count_; }

@@ -1,5 +1,7 @@
 // roi_pool and roi_align. A unit is one box in one block of channels. What the boxes cover of the
 // block is first copied channels-last, where it stays in the L2 cache.
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <numeric>
 #include <span>
@@ -20,7 +22,26 @@ HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kChannelBlock = 4 * kLanes;
+constexpr int64_t kChannelBlock = std::min<int64_t>(32, 4 * kLanes);
+
+// A result past this size will not stay in the caches anyway.
+constexpr int64_t kStreamedValues = 4 << 20;
+
+// Copies past the caches, which saves reading what is about to be overwritten.
+void StreamRuns(const float* tile, const Runs& runs, float* tensor) {
+  constexpr int64_t kLine = 16;
+  for (int64_t run = 0; run < runs.count; ++run) {
+    const float* const from = tile + run * runs.tile_pitch;
+    float* const to = tensor + runs.first + run * runs.tensor_pitch;
+    const auto to_line =
+        static_cast<int64_t>(-reinterpret_cast<uintptr_t>(to) / sizeof(float) % kLine);
+    const int64_t head = std::min(to_line, runs.length);
+    const int64_t end = head + (runs.length - head) / kLine * kLine;
+    std::copy_n(from, head, to);
+    for (int64_t i = head; i < end; i += kLanes) hn::Stream(Load(from + i).lanes, kFloats, to + i);
+    std::copy(from + end, from + runs.length, to + end);
+  }
+}
 
 // Pools the boxes of one image.
 class Pooler {
@@ -29,7 +50,9 @@ class Pooler {
       : op_(op),
         operands_(operands),
         window_(op, operands.x),
-        view_(operands.x, op.images * op.channels * op.cells()) {}
+        view_(operands.x, op.images * op.channels * op.cells()),
+        streams_(IsPlain(operands.y) &&
+                 op.boxes * op.channels * op.bins_per_box() >= kStreamedValues) {}
 
   void Run(std::span<const int64_t> boxes, int64_t first_channel, int64_t end_channel) {
     if (PlanesAreCheaper(boxes, end_channel - first_channel)) {
@@ -47,18 +70,13 @@ class Pooler {
   }
 
  private:
-  std::span<const CellRange> RowsOf(int64_t box) const { return {op_.Rows(box), op_.Columns(box)}; }
-  std::span<const CellRange> ColumnsOf(int64_t box) const {
-    return std::span(op_.Columns(box), op_.pooled_w);
-  }
-
   bool SeparateWindowsAreSmaller(std::span<const int64_t> boxes) const {
     // Each row costs as much as this many more cells, since memory comes in whole lines.
     constexpr int64_t kRowCost = 16;
     int64_t budget = window_.rows().size() * (window_.columns().size() + kRowCost);
     for (const int64_t box : boxes) {
-      const int64_t rows = RowsOf(box).back().end - RowsOf(box).front().begin;
-      budget -= rows * (WindowSide::CellsOf(op_, ColumnsOf(box)).size() + kRowCost);
+      const int64_t rows = RowsOf(op_, box).back().end - RowsOf(op_, box).front().begin;
+      budget -= rows * (WindowSide::CellsOf(op_, ColumnsOf(op_, box)).size() + kRowCost);
       if (budget <= 0) return false;
     }
     return true;
@@ -77,23 +95,23 @@ class Pooler {
       } else if (channels <= 2 * kLanes) {
         PoolBoxes<BinColumns<Whole, 2>>(boxes, first, channels);
       } else {
-        PoolBoxes<BinColumns<Whole, 4>>(boxes, first, channels);
+        PoolBoxes<BinColumns<Whole, kChannelBlock / kLanes>>(boxes, first, channels);
       }
     }
   }
 
   template <typename Bins>
   void PoolBoxes(std::span<const int64_t> boxes, int64_t first_channel, int64_t channels) {
-    constexpr int64_t kValuesAtOnce = 4096;
+    constexpr int64_t kValuesAtOnce = 8192;
     const Bins bins(op_, window_, channels);
     const int64_t band =
         std::clamp<int64_t>(kValuesAtOnce / Bins::kPitch / op_.pooled_w, 1, op_.pooled_h);
     float* const pooled = pooled_.Reserve(band * op_.pooled_w * Bins::kPitch);
     for (const int64_t box : boxes) {
       for (int64_t row = 0; row < op_.pooled_h; row += band) {
-        const auto rows = RowsOf(box).subspan(row, std::min(band, op_.pooled_h - row));
-        op_.weighted() ? bins.template Pool<true>(rows, ColumnsOf(box), pooled)
-                       : bins.template Pool<false>(rows, ColumnsOf(box), pooled);
+        const auto rows = RowsOf(op_, box).subspan(row, std::min(band, op_.pooled_h - row));
+        op_.weighted() ? bins.template Pool<true>(rows, ColumnsOf(op_, box), pooled)
+                       : bins.template Pool<false>(rows, ColumnsOf(op_, box), pooled);
         StoreBins(box, first_channel, channels, row * op_.pooled_w, std::ssize(rows) * op_.pooled_w,
                   Bins::kPitch);
       }
@@ -105,16 +123,18 @@ class Pooler {
     const int64_t bins = op_.bins_per_box();
     if (op_.channels_last) {
       const int64_t first = (box * bins + first_bin) * op_.channels + first_channel;
-      return Encode(pooled_.data(), {first, channels, count, op_.channels, pitch}, operands_.y);
+      return Emit(pooled_.data(), {first, channels, count, op_.channels, pitch});
     }
     const int64_t first = (box * op_.channels + first_channel) * bins + first_bin;
-    if (IsPlain(operands_.y)) {
-      return TransposeWords(pooled_.data(), pitch, count, channels,
-                            reinterpret_cast<float*>(operands_.y.data) + first, bins);
-    }
     TransposeWords(pooled_.data(), pitch, count, channels, planes_.Reserve(channels * count),
                    count);
-    Encode(planes_.data(), {first, count, channels, bins, count}, operands_.y);
+    Emit(planes_.data(),
+         count == bins ? Runs{first, channels * count} : Runs{first, count, channels, bins, count});
+  }
+
+  void Emit(float* tile, const Runs& runs) const {
+    streams_ ? StreamRuns(tile, runs, reinterpret_cast<float*>(operands_.y.data))
+             : Encode(tile, runs, operands_.y);
   }
 
   // Wide bins, or few channels, fill the lanes better along the rows of each plane.
@@ -124,8 +144,9 @@ class Pooler {
     double cells = 0;
     double vectors = 0;
     for (const int64_t box : boxes) {
-      const double rows = RowsOf(box).back().end - RowsOf(box).front().begin + op_.pooled_h;
-      const int64_t columns = ColumnsOf(box).back().end - ColumnsOf(box).front().begin;
+      const double rows =
+          RowsOf(op_, box).back().end - RowsOf(op_, box).front().begin + op_.pooled_h;
+      const int64_t columns = ColumnsOf(op_, box).back().end - ColumnsOf(op_, box).front().begin;
       cells += rows * static_cast<double>(columns + op_.pooled_w);
       vectors += rows * static_cast<double>(columns / kLanes + op_.pooled_w);
     }
@@ -138,15 +159,15 @@ class Pooler {
   }
 
   void PoolPlanes(int64_t box, int64_t first_channel, int64_t end_channel) {
-    const CellRange all = WindowSide::CellsOf(op_, ColumnsOf(box));
+    const CellRange all = WindowSide::CellsOf(op_, ColumnsOf(op_, box));
     float* const pooled = pooled_.Reserve(op_.bins_per_box());
     for (int64_t channel = first_channel; channel < end_channel; ++channel) {
       const int64_t first = (op_.Image(box) * op_.channels + channel) * op_.cells() + all.begin;
       float* to = std::fill_n(pooled, op_.bins_per_box(), 0) - op_.bins_per_box();
-      for (const CellRange rows : RowsOf(box)) {
+      for (const CellRange rows : RowsOf(op_, box)) {
         if (rows.size() > 0 && all.size() > 0) {
           const View x = view_(first + rows.begin * op_.width, all.size(), rows.size(), op_.width);
-          for (int64_t i = 0; const CellRange columns : ColumnsOf(box)) {
+          for (int64_t i = 0; const CellRange columns : ColumnsOf(op_, box)) {
             if (columns.size() > 0) {
               to[i] = Maximum({x.data + (columns.begin - all.begin), x.pitch}, rows.size(),
                               columns.size());
@@ -185,6 +206,7 @@ class Pooler {
   const Operands& operands_;
   MapWindow window_;
   Viewer view_;
+  bool streams_;
   Scratch<float> pooled_;  // [bin][channel]
   Scratch<float> planes_;  // [channel][bin]
 };
@@ -215,6 +237,7 @@ void RunPooling(const Pooling& op, const Operands& operands, Units units) {
       begin = end;
     }
   }
+  hwy::FlushStream();
 }
 
 }  // namespace opserve::kernels::cpu::HWY_NAMESPACE

@@ -27,44 +27,52 @@ int64_t StripWidth(const Pooling& op, int64_t values, int64_t granule) {
   return RoundUp(DivideUp(op.pooled_w, strips), granule);
 }
 
-// A row of the result, between two rows that are numbered through all planes.
+// A row of the result, between two rows that have been stretched or are yet to be.
 struct Between {
+  HWY_INLINE Floats At(int64_t i) const {
+    return Blend(Load(upper + i), upper_weight, Load(lower + i), lower_weight);
+  }
+
+  // It needs kSlack.
+  HWY_INLINE void Write(int64_t size, float* to) const {
+    for (int64_t i = 0; i < size; i += kLanes) Store(At(i), to + i);
+  }
+
   const float* upper;
   const float* lower;
   float upper_weight;
   float lower_weight;
-
-  HWY_INLINE Floats At(int64_t i) const {
-    return Blend(Load(upper + i), upper_weight, Load(lower + i), lower_weight);
-  }
 };
 
-// Calls `use` with each unit and its Between. `plane_of` gives the map's plane for the result's.
-template <typename PlaneOf, typename Fill, typename Use>
-HWY_INLINE void ForEachRow(const Pooling& op, Units units, int64_t size, const PlaneOf& plane_of,
-                           const Fill& fill, const Use& use) {
-  RowPair rows(size);
-  const Tap* const all_taps = &op.bins->taps[op.Rows(0)->begin];
-  for (int64_t unit = units.begin; unit < units.end;) {
-    const int64_t top = plane_of(unit / op.pooled_h) * op.height;
-    for (int64_t row = unit % op.pooled_h; row < op.pooled_h && unit < units.end; ++row, ++unit) {
-      const Tap* taps = all_taps + 2 * row;
-      use(unit, Between{rows.Get(top + taps[0].cell, fill), rows.Get(top + taps[1].cell, fill),
-                        taps[0].weight, taps[1].weight});
+// Calls `use` with each unit, the number of its plane's first row among all of x's, and its two
+// taps. An image has so many `planes`.
+template <typename Use>
+HWY_INLINE void ForEachRow(const Pooling& op, Units units, int64_t planes, const Use& use) {
+  const Tap* const taps = &op.bins->taps[op.Rows(0)->begin];
+  const int64_t rows = op.pooled_h;
+  for (int64_t plane = units.begin / rows, unit = units.begin; unit < units.end; ++plane) {
+    const int64_t top = (op.Image(plane / planes) * planes + plane % planes) * op.height;
+    for (const int64_t end = std::min(units.end, (plane + 1) * rows); unit < end; ++unit) {
+      use(unit, top, taps + 2 * (unit - plane * rows));
     }
   }
+}
+
+// `fill(row, to)` stretches a row.
+template <typename Fill>
+HWY_INLINE Between StretchBoth(RowPair& rows, int64_t top, const Tap* taps, const Fill& fill) {
+  return {rows.Get(top + taps[0].cell, fill), rows.Get(top + taps[1].cell, fill), taps[0].weight,
+          taps[1].weight};
 }
 
 template <int kVectors>
 HWY_INLINE void BestChannels(const Between& row, int64_t first, int64_t channels, int64_t pitch,
                              int32_t* to) {
   Entry best[kVectors];
-  for (int v = 0; v < kVectors; ++v) best[v] = EntryAt(row.At(first + v * kLanes), 0);
-  for (int64_t channel = 1; channel < channels; ++channel) {
-    for (int v = 0; v < kVectors; ++v) {
-      best[v].YieldTo(EntryAt(row.At(channel * pitch + first + v * kLanes), channel));
-    }
-  }
+  for (Entry& entry : best) entry = EntryAt(-kInfinity, 0);
+  KeepBest<true>(best, 0, channels, [&](int64_t channel, int v) HWY_ATTR {
+    return row.At(channel * pitch + first + v * kLanes);
+  });
   for (int v = 0; v < kVectors; ++v) hn::StoreU(best[v].position, kInts, to + first + v * kLanes);
 }
 
@@ -74,34 +82,52 @@ void RunResize(const Pooling& op, const Operands& operands, Units units) {
   const int64_t depth = op.channels_last ? op.channels : 1;
   const int64_t planes = op.channels / depth;
   const int64_t strip = StripWidth(op, depth, 1);
+  const int64_t x_pitch = op.width * depth;
+  const int64_t pitch = op.pooled_w * depth;
+  // Where few rows serve twice, it is cheaper to stretch one blended row than both.
+  const bool blends_first = depth < kLanes && 2 * op.height > 3 * op.pooled_h;
   Viewer view(operands.x, op.images * op.channels * op.cells());
   for (int64_t pixel = 0; pixel < op.pooled_w; pixel += strip) {
     const Stretcher stretch(op, pixel, std::min(strip, op.pooled_w - pixel), depth);
     const int64_t size = stretch.size();
-    const int64_t pitch = op.pooled_w * depth;
+    const int64_t span = stretch.span();
     // Short rows are encoded many at a time.
     const int64_t batch = std::max<int64_t>(1024 / size, 1);
-    const bool direct = IsPlain(operands.y) && size >= 4 * kLanes;
-    const Scratch<float> tile(direct ? 0 : batch * size);
+    const Scratch<float> tile(batch * size);
     int64_t waiting = 0;
-    ForEachRow(
-        op, units, size,
-        [&](int64_t plane) { return op.Image(plane / planes) * planes + plane % planes; },
-        [&](int64_t row, float* to) HWY_ATTR {
-          stretch(view(row * op.width * depth + stretch.first(), stretch.span()).data, to);
-        },
-        [&](int64_t unit, const Between row) HWY_ATTR {
-          if (direct) {
-            float* to = reinterpret_cast<float*>(operands.y.data) + unit * pitch + pixel * depth;
-            for (int64_t i = 0; i < size - kLanes; i += kLanes) Store(row.At(i), to + i);
-            return Store(row.At(size - kLanes), to + size - kLanes);
-          }
-          float* to = tile.data() + waiting * size;
-          for (int64_t i = 0; i < size; i += kLanes) Store(row.At(i), to + i);
-          if (++waiting < batch && unit + 1 < units.end) return;
-          const int64_t first = (unit + 1 - waiting) * pitch + pixel * depth;
-          Encode(tile.data(), {first, size, std::exchange(waiting, 0), pitch, size}, operands.y);
-        });
+    const auto finish = [&](int64_t unit) HWY_ATTR {
+      if (++waiting < batch && unit + 1 < units.end) return;
+      const int64_t first = (unit + 1 - waiting) * pitch + pixel * depth;
+      Encode(tile.data(), {first, size, std::exchange(waiting, 0), pitch, size}, operands.y);
+    };
+
+    if (blends_first) {
+      const Scratch<float> blended(span);
+      ForEachRow(op, units, planes, [&](int64_t unit, int64_t top, const Tap* taps) HWY_ATTR {
+        const View x = view((top + taps[0].cell) * x_pitch + stretch.first(), span, 2,
+                            (taps[1].cell - taps[0].cell) * x_pitch);
+        Between{x.data, x.data + x.pitch, taps[0].weight, taps[1].weight}.Write(span,
+                                                                                blended.data());
+        stretch(blended.data(), &tile[waiting * size]);
+        finish(unit);
+      });
+      continue;
+    }
+    RowPair rows(size);
+    const bool direct = IsPlain(operands.y) && size >= kLanes;
+    ForEachRow(op, units, planes, [&](int64_t unit, int64_t top, const Tap* taps) HWY_ATTR {
+      const Between row = StretchBoth(rows, top, taps, [&](int64_t index, float* to) HWY_ATTR {
+        stretch(view(index * x_pitch + stretch.first(), span).data, to);
+      });
+      if (direct) {
+        float* const to = reinterpret_cast<float*>(operands.y.data) + unit * pitch + pixel * depth;
+        row.Write(size - kLanes, to);
+        Store(row.At(size - kLanes), to + size - kLanes);
+      } else {
+        row.Write(size, &tile[waiting * size]);
+        finish(unit);
+      }
+    });
   }
 }
 
@@ -132,16 +158,16 @@ void RunResizeArgmax(const Pooling& op, const Operands& operands, Units units) {
       for (int64_t c = 0; c < channels; ++c)
         stretch(planes.data + c * planes.pitch, to + c * pitch);
     };
-    ForEachRow(
-        op, units, channels * pitch, [&](int64_t box) { return op.Image(box); }, fill,
-        [&](int64_t unit, const Between row) HWY_ATTR {
-          int64_t i = 0;
-          for (; i + kUnroll * kLanes <= pitch; i += kUnroll * kLanes) {
-            BestChannels<kUnroll>(row, i, channels, pitch, best.data());
-          }
-          for (; i < pitch; i += kLanes) BestChannels<1>(row, i, channels, pitch, best.data());
-          StorePositions(best.data(), {unit * op.pooled_w + pixel, pixels}, operands.indices);
-        });
+    RowPair rows(channels * pitch);
+    ForEachRow(op, units, 1, [&](int64_t unit, int64_t top, const Tap* taps) HWY_ATTR {
+      const Between row = StretchBoth(rows, top, taps, fill);
+      int64_t i = 0;
+      for (; i + kUnroll * kLanes <= pitch; i += kUnroll * kLanes) {
+        BestChannels<kUnroll>(row, i, channels, pitch, best.data());
+      }
+      for (; i < pitch; i += kLanes) BestChannels<1>(row, i, channels, pitch, best.data());
+      StorePositions(best.data(), {unit * op.pooled_w + pixel, pixels}, operands.indices);
+    });
   }
 }
 

@@ -90,15 +90,13 @@ class TapWriter {
     for (int64_t lane = 0; lane < edges.boxes; ++lane) {
       for (int64_t to = 0; const Sampling& side : sides) {
         for (int64_t bin = 0; bin < side.bins; ++bin, ++to) {
-          edges.begins(to)[lane] = static_cast<int32_t>(end_);
+          edges.begins(to)[lane] = End();
           WriteBin(side, lane, bin);
-          edges.ends(to)[lane] = static_cast<int32_t>(end_);
+          edges.ends(to)[lane] = End();
         }
       }
     }
   }
-
-  void Finish() { taps_.resize(end_); }
 
  private:
   static constexpr int64_t kMostPerBin = 64;
@@ -111,10 +109,7 @@ class TapWriter {
     int64_t count = 0;
   };
 
-  Tap* MakeRoom(int64_t count) {
-    if (std::ssize(taps_) < end_ + count) taps_.resize(end_ + count);
-    return taps_.data();
-  }
+  int32_t End() const { return static_cast<int32_t>(taps_.size()); }
 
   void WriteInLanes(const std::array<Sampling, 2>& sides, int64_t most_slots, Edges edges) {
     const int64_t boxes = edges.boxes;
@@ -129,7 +124,7 @@ class TapWriter {
     hn::StoreU(hn::IfThenElseZero(hn::FirstN(kInts, boxes), used), kInts, firsts);
     int64_t total = 0;
     for (int64_t lane = 0; lane < boxes; ++lane) {
-      total += std::exchange(firsts[lane], static_cast<int32_t>(end_ + total));
+      total += std::exchange(firsts[lane], static_cast<int32_t>(End() + total));
     }
     const Ints first = hn::LoadU(kInts, firsts);
     const int32_t* const end = edges.begins(sides[0].bins + sides[1].bins);
@@ -143,14 +138,15 @@ class TapWriter {
     TransposeWords(slots.cells, kLanes, slots.count, boxes, cells, slots.count);
     TransposeWords(slots.weights, kLanes, slots.count, boxes, weights, slots.count);
     hn::StoreU(hn::Zero(kInts), kInts, weights + count);
-    auto* to = reinterpret_cast<int32_t*>(MakeRoom(total + kLanes) + end_);
+    int32_t* to = memory;  // The slots have a spare row, for the last store to run into.
     for (int64_t i = 0; i < count; i += kLanes) {
       const Ints weight = hn::LoadU(kInts, weights + i);
       const Packer pack(hn::Gt(weight, hn::Zero(kInts)));
       hn::StoreInterleaved2(pack(hn::LoadU(kInts, cells + i)), pack(weight), kInts, to);
       to += 2 * pack.count();
     }
-    end_ += total;
+    const auto* const packed = reinterpret_cast<const Tap*>(memory);
+    taps_.insert(taps_.end(), packed, packed + total);
   }
 
   // Each lane holds the shares of two neighbouring cells, and sets them aside as its samples pass.
@@ -206,13 +202,12 @@ class TapWriter {
     const float size = side.bin_size[lane];
     const auto per_bin = static_cast<int64_t>(side.per_bin[lane]);
     const int64_t cells = side.cells;
-    Tap* const taps = MakeRoom(std::min(2 * per_bin, cells));
     int64_t low = 0;
     std::array<double, 2> shares = {};  // Of cells `low` and `low + 1`.
     const auto advance = [&] {
       if (shares[0] > 0) {
-        taps[end_++] = {static_cast<int32_t>(low),
-                        static_cast<float>(shares[0] / static_cast<double>(per_bin))};
+        taps_.push_back({static_cast<int32_t>(low),
+                         static_cast<float>(shares[0] / static_cast<double>(per_bin))});
       }
       shares = {shares[1], 0};
       ++low;
@@ -234,7 +229,6 @@ class TapWriter {
   }
 
   std::vector<Tap>& taps_;
-  int64_t end_ = 0;  // Of those written. The vector may be longer.
   Scratch<int32_t> memory_;
 };
 
