@@ -7,6 +7,7 @@ opserve_add_test(conformance_test IN_PARTS
   SOURCES activation_test.cc batch_test.cc bilinear_test.cc chain_test.cc hard_cases_test.cc
           harness_test.cc property_test.cc roi_pool_test.cc selection_test.cc softmax_test.cc
           types_test.cc detection_calls.cc detection_refusal_test.cc detection_test.cc
+          cpu_strategies_test.cc
   LIBRARIES opserve_conformance rapidcheck)
 
 # The parts run side by side, the slowest first. Further arguments are NAME=VALUE, for drivers.
