@@ -142,8 +142,8 @@ class Leaders {
     float* const values = values_.data();
     int32_t* const positions = positions_.data();
     const int64_t pitch = pitch_, k = k_, seen = seen_;
-    for (int64_t i = 0; i < pitch; i += kLanes) {
-      for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < pitch; i += kLanes) {
         const Entry next = EntryAt(Load(x.data + row * x.pitch + i), seen + row);
         const int64_t end = i + std::min(k, seen + row) * pitch;
         Entry displaced = next;

@@ -40,8 +40,8 @@ class LineSelector {
   explicit LineSelector(const Selection& op)
       : op_(op),
         length_(op.lines.length),
-        capacity_(std::min(length_, 4 * op.k + 2 * kLanes)),
         groups_(RoundUp(2 * op.k, kLanes)),
+        capacity_(std::min(length_, 2 * groups_)),
         sign_(op.largest ? 0.0f : -0.0f),
         ranking_(capacity_) {}
 
@@ -49,15 +49,13 @@ class LineSelector {
   void Select(const float* x, float* values, int32_t* positions) {
     const int64_t k = op_.k;
     if (k == 1 && op_.largest) {
-      positions[0] = Argmax(x);
+      *positions = Argmax(x);
+      *values = x[*positions];
     } else {
-      ranking_.Sort(length_ > capacity_ ? Collect(x, Floor(x)) : CollectAll(x), 0, k);
-      for (int64_t i = 0; i < k; i += kLanes) {
-        hn::StoreU(hn::LoadU(kInts, ranking_.positions() + i), kInts, positions + i);
-      }
+      ranking_.Sort(length_ >= 2 * groups_ ? Collect(x, Floor(x)) : CollectAll(x), 0, k);
+      const int32_t* const chosen = ranking_.positions();
+      for (int64_t i = 0; i < k; ++i) values[i] = x[positions[i] = chosen[i]];
     }
-    const int32_t* chosen = k == 1 && op_.largest ? positions : ranking_.positions();
-    for (int64_t i = 0; i < k; ++i) values[i] = x[chosen[i]];
     if (!NeedsSums(op_)) return;
 
     const float peak = op_.largest ? values[0] : x[Argmax(x)];
@@ -130,15 +128,18 @@ class LineSelector {
       const int64_t end = std::min(whole, start + kDepth * groups);
       for (int64_t group = 0; group < groups; group += kLanes) {
         Floats peak = hn::Set(kFloats, -kInfinity);
-        for (int64_t i = start + group; i < end; i += groups) {
-          peak = Larger(Oriented(x + i, sign).lanes, peak);
+        const auto raise = [&](int64_t i)
+                               HWY_ATTR { peak = Larger(Oriented(x + i, sign).lanes, peak); };
+        if (end - start == kDepth * groups) {
+          for (int64_t i = 0; i < kDepth; ++i) raise(start + group + i * groups);
+        } else {
+          for (int64_t i = start + group; i < end; i += groups) raise(i);
         }
         Store(start == 0 ? peak : Larger(peak, Load(peaks + group).lanes), peaks + group);
       }
     }
     Rank(peaks, groups, 0);
-    ranking_.Sort(groups, op_.k - 1, op_.k);
-    return RealOfSelectionRank(ranking_.ranks()[op_.k - 1] - 1);
+    return RealOfSelectionRank(ranking_.KthBest(groups, op_.k) - 1);
   }
 
   // Up to a whole number of vectors.
@@ -210,12 +211,16 @@ class LineSelector {
     const Real beta = op_.beta;
     const int64_t whole = (length_ - 1) / kLanes * kLanes;
     Real terms = SoftmaxTerm(LoadPadded(x, whole), peak, beta);
+    const auto term = [&](int64_t at) HWY_ATTR { return SoftmaxTerm(Load(x + at), peak, beta); };
     double sum = 0;
     int64_t i = 0;
     do {
-      for (const int64_t end = std::min(whole, i + kInFloat); i < end; i += kLanes) {
-        terms = terms + SoftmaxTerm(Load(x + i), peak, beta);
+      const int64_t end = std::min(whole, i + kInFloat);
+      for (; i + kStep <= end; i += kStep) {
+        terms =
+            terms + ((term(i) + term(i + kLanes)) + (term(i + 2 * kLanes) + term(i + 3 * kLanes)));
       }
+      for (; i < end; i += kLanes) terms = terms + term(i);
       sum += SumOfLanes(terms);
       terms = 0.0f;
     } while (i < whole);
@@ -224,8 +229,8 @@ class LineSelector {
 
   const Selection& op_;
   int64_t length_;
-  int64_t capacity_;
   int64_t groups_;
+  int64_t capacity_;
   float sign_;
   Ranking ranking_;
   Scratch<float> peaks_;

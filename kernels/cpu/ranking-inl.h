@@ -7,6 +7,7 @@
 #endif
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
 
@@ -36,6 +37,25 @@ class Ranking {
     to_ = to;
     Sort({0, count, std::numeric_limits<int32_t>::min(), std::numeric_limits<int32_t>::max(),
           2 * static_cast<int>(std::bit_width(static_cast<uint64_t>(count)))});
+  }
+
+  // Among the first `count`, which it may reorder.
+  HWY_INLINE int32_t KthBest(int64_t count, int64_t k) {
+    if (count != kLanes && count != 2 * kLanes) {
+      Sort(count, k - 1, k);
+      return ranks()[k - 1];
+    }
+    const Ints none = hn::Set(kInts, std::numeric_limits<int32_t>::max());
+    Ints worst = none;
+    for (int64_t first = 0; first < count; first += kLanes) {
+      const Ints own = hn::LoadU(kInts, ranks() + first);
+      Ints better = hn::Zero(kInts);
+      for (int64_t from = 0; from < count; from += kLanes) {
+        for (int64_t i = 0; i < kLanes; ++i) better = CountIfAbove(ranks()[from + i], own, better);
+      }
+      worst = hn::Min(worst, hn::IfThenElse(hn::Lt(better, hn::Set(kInts, k)), own, none));
+    }
+    return hn::GetLane(hn::MinOfLanes(kInts, worst));
   }
 
  private:
@@ -103,6 +123,10 @@ class Ranking {
     return above - ranks();
   }
 
+  static HWY_INLINE Ints CountIfAbove(int32_t rank, Ints bar, Ints count) {
+    return hn::Sub(count, hn::VecFromMask(kInts, hn::Gt(hn::Set(kInts, rank), bar)));
+  }
+
   // An element's place is the number of better ones, and of equal ones before it.
   template <int kVectors>
   HWY_INLINE void SortFew(int64_t begin, int64_t count) {
@@ -118,18 +142,21 @@ class Ranking {
       own[v] = pairs.rank;
       better[v] = hn::Zero(kInts);
     }
+    static constexpr auto kLater = [] {  // From [kFew - i], -1 for the elements after the i-th.
+      std::array<int32_t, 2 * kFew> steps = {};
+      std::fill(steps.begin() + kFew + 1, steps.end(), -1);
+      return steps;
+    }();
     for (int64_t i = 0; i < count; ++i) {
-      const auto other = hn::Set(kInts, to[i]);
       for (int v = 0; v < kVectors; ++v) {
-        better[v] = hn::Sub(better[v], hn::VecFromMask(kInts, hn::Gt(other, own[v])));
+        const Ints bar = hn::Add(own[v], hn::LoadU(kInts, &kLater[kFew - i + v * kLanes]));
+        better[v] = CountIfAbove(to[i], bar, better[v]);
       }
     }
     for (int v = 0; v < kVectors; ++v) hn::Store(better[v], kInts, places + v * kLanes);
-    uint8_t ties[kVectors * kLanes] = {};
     for (int64_t i = 0; i < count; ++i) {
-      const int64_t place = places[i] + ties[places[i]]++;
-      to[place] = copy[i];
-      to[place + pitch] = copy[i + kFew];
+      to[places[i]] = copy[i];
+      to[places[i] + pitch] = copy[i + kFew];
     }
   }
 

@@ -22,23 +22,26 @@ struct Plan {
     const auto [outer, length, inner] = op.lines;
     const int64_t slice = length * inner;
     const bool small_slices = inner < kLanes && outer > inner && slice <= 1024;
-    const int64_t lanes = std::min(kLanes, small_slices ? outer : inner);
+    const int64_t side_by_side =
+        small_slices ? std::min(outer, RoundUp(DivideUp<int64_t>(4096, slice), kLanes))
+                     : std::min(inner, RoundUp(DivideUp<int64_t>(1024, op.k + 1), 16));
 
-    // In cycles for one line, as measured.
-    const double transposing = 0.4 * static_cast<double>(length);
-    const double places = static_cast<double>(op.k) * static_cast<double>(length - op.k / 2);
-    const double cost_across =
-        (op.k == 1 && lanes < kLanes ? 4 : 2.5) * places / lanes + (small_slices ? transposing : 0);
-    const double cost_along = (op.k == 1 ? 40 : 120 + 12.0 * op.k) + 3.0 * length / kLanes +
-                              (inner > 1 ? transposing : 0);
+    // Nanoseconds for one line, as measured. A lone vector of lines waits for its own last step.
+    const auto k = static_cast<double>(op.k);
+    const auto n = static_cast<double>(length);
+    const double transposing = 0.085 * n;
+    const double wait = side_by_side > kLanes ? 0 : op.k == 1 ? 1.2 : 5.5;
+    const double step = std::max(0.9 * k * (1 - k / (2 * n)), wait);
+    const double cost_across = n * step / static_cast<double>(std::min(kLanes, side_by_side)) +
+                               (small_slices ? transposing : 0);
+    const double cost_along =
+        (op.k == 1 ? 13 : 50 + 9 * k) + 0.08 * n + (inner > 1 ? transposing : 0);
     // Across lines, the sums take their peak from first place.
     across = cost_across < cost_along && (op.largest || !NeedsSums(op));
 
     columns = inner;
-    if (across && small_slices) {
-      slices = std::min(outer, RoundUp(DivideUp<int64_t>(2048, slice), kLanes));
-    } else if (across) {
-      columns = std::min(inner, RoundUp(DivideUp<int64_t>(1024, op.k + 1), 16));
+    if (across) {
+      (small_slices ? slices : columns) = side_by_side;
     } else if (inner == 1) {
       slices = std::clamp<int64_t>(4096 / length, 1, outer);
     } else {
