@@ -17,6 +17,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/bin_columns-inl.h"
+#include "kernels/cpu/plane_pooler-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {
@@ -50,13 +51,15 @@ class Pooler {
       : op_(op),
         operands_(operands),
         window_(op, operands.x),
-        view_(operands.x, op.images * op.channels * op.cells()),
+        plane_pooler_(op, operands),
         streams_(IsPlain(operands.y) &&
                  op.boxes * op.channels * op.bins_per_box() >= kStreamedValues) {}
 
   void Run(std::span<const int64_t> boxes, int64_t first_channel, int64_t end_channel) {
-    if (PlanesAreCheaper(boxes, end_channel - first_channel)) {
-      for (const int64_t box : boxes) PoolPlanes(box, first_channel, end_channel);
+    if (plane_pooler_.BeatsAWindow(boxes, end_channel - first_channel)) {
+      for (int64_t channel = first_channel; channel < end_channel; ++channel) {
+        for (const int64_t box : boxes) plane_pooler_.Pool(box, channel);
+      }
       return;
     }
     window_.Cover(boxes);
@@ -137,75 +140,10 @@ class Pooler {
              : Encode(tile, runs, operands_.y);
   }
 
-  // Wide bins, or few channels, fill the lanes better along the rows of each plane.
-  bool PlanesAreCheaper(std::span<const int64_t> boxes, int64_t channels) const {
-    if (op_.cells() == 0) return true;  // There is only 0 to write.
-    if (op_.weighted() || (op_.channels_last && op_.channels > 1)) return false;
-    double cells = 0;
-    double vectors = 0;
-    for (const int64_t box : boxes) {
-      const double rows =
-          RowsOf(op_, box).back().end - RowsOf(op_, box).front().begin + op_.pooled_h;
-      const int64_t columns = ColumnsOf(op_, box).back().end - ColumnsOf(op_, box).front().begin;
-      cells += rows * static_cast<double>(columns + op_.pooled_w);
-      vectors += rows * static_cast<double>(columns / kLanes + op_.pooled_w);
-    }
-    // In cycles, as measured.
-    const double bins = static_cast<double>(std::ssize(boxes) * op_.bins_per_box());
-    const double copied = std::min(cells, static_cast<double>(op_.cells())) * channels;
-    const double in_planes =
-        channels * (2 * vectors + 12 * bins) + (IsPlain(operands_.x) ? 0 : channels * cells / 4);
-    return in_planes < cells * DivideUp(channels, kLanes) + copied / 2;
-  }
-
-  void PoolPlanes(int64_t box, int64_t first_channel, int64_t end_channel) {
-    const CellRange all = WindowSide::CellsOf(op_, ColumnsOf(op_, box));
-    float* const pooled = pooled_.Reserve(op_.bins_per_box());
-    for (int64_t channel = first_channel; channel < end_channel; ++channel) {
-      const int64_t first = (op_.Image(box) * op_.channels + channel) * op_.cells() + all.begin;
-      float* to = std::fill_n(pooled, op_.bins_per_box(), 0) - op_.bins_per_box();
-      for (const CellRange rows : RowsOf(op_, box)) {
-        if (rows.size() > 0 && all.size() > 0) {
-          const View x = view_(first + rows.begin * op_.width, all.size(), rows.size(), op_.width);
-          for (int64_t i = 0; const CellRange columns : ColumnsOf(op_, box)) {
-            if (columns.size() > 0) {
-              to[i] = Maximum({x.data + (columns.begin - all.begin), x.pitch}, rows.size(),
-                              columns.size());
-            }
-            ++i;
-          }
-        }
-        to += op_.pooled_w;
-      }
-      const int64_t bins = op_.bins_per_box();
-      Encode(pooled, {(box * op_.channels + channel) * bins, bins}, operands_.y);
-    }
-  }
-
-  static HWY_INLINE float Maximum(View x, int64_t rows, int64_t columns) {
-    const int64_t whole = (columns - 1) / kLanes * kLanes;
-    const Floats lowest = hn::Set(kFloats, -kLargestFinite);
-    Floats body = lowest;
-    Floats edge = lowest;
-    for (int64_t row = 0; row < rows; ++row) {
-      const float* cells = x.data + row * x.pitch;
-      for (int64_t i = 0; i < whole; i += kLanes) body = Larger(Load(cells + i).lanes, body);
-      edge = Larger(Load(cells + whole).lanes, edge);
-    }
-    const float best =
-        MaxOfLanes(Max(body, Where(hn::FirstN(kFloats, columns - whole), edge, lowest)));
-    // Of two zeros, the first wins.
-    for (const float* cells = x.data; best == 0; cells += x.pitch) {
-      const float* zero = std::find(cells, cells + columns, 0.0f);
-      if (zero != cells + columns) return *zero;
-    }
-    return best;
-  }
-
   const Pooling& op_;
   const Operands& operands_;
   MapWindow window_;
-  Viewer view_;
+  PlanePooler plane_pooler_;
   bool streams_;
   Scratch<float> pooled_;  // [bin][channel]
   Scratch<float> planes_;  // [channel][bin]
