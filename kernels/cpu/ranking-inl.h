@@ -39,25 +39,6 @@ class Ranking {
           2 * static_cast<int>(std::bit_width(static_cast<uint64_t>(count)))});
   }
 
-  // Among the first `count`, which it may reorder.
-  HWY_INLINE int32_t KthBest(int64_t count, int64_t k) {
-    if (count != kLanes && count != 2 * kLanes) {
-      Sort(count, k - 1, k);
-      return ranks()[k - 1];
-    }
-    const Ints none = hn::Set(kInts, std::numeric_limits<int32_t>::max());
-    Ints worst = none;
-    for (int64_t first = 0; first < count; first += kLanes) {
-      const Ints own = hn::LoadU(kInts, ranks() + first);
-      Ints better = hn::Zero(kInts);
-      for (int64_t from = 0; from < count; from += kLanes) {
-        for (int64_t i = 0; i < kLanes; ++i) better = CountIfAbove(ranks()[from + i], own, better);
-      }
-      worst = hn::Min(worst, hn::IfThenElse(hn::Lt(better, hn::Set(kInts, k)), own, none));
-    }
-    return hn::GetLane(hn::MinOfLanes(kInts, worst));
-  }
-
  private:
   static constexpr int64_t kFew = 4 * kLanes;
 

@@ -34,8 +34,9 @@ struct Plan {
     const double step = std::max(0.9 * k * (1 - k / (2 * n)), wait);
     const double cost_across = n * step / static_cast<double>(std::min(kLanes, side_by_side)) +
                                (small_slices ? transposing : 0);
-    const double cost_along =
-        (op.k == 1 ? 13 : 50 + 9 * k) + 0.08 * n + (inner > 1 ? transposing : 0);
+    const bool batched = LineSelector::Batches(op) && (inner > 1 ? inner : outer) >= kLanes;
+    const double choosing = op.k == 1 ? 13 : batched ? 25 + 5 * k : 50 + 9 * k;
+    const double cost_along = choosing + 0.08 * n + (inner > 1 ? transposing : 0);
     // Across lines, the sums take their peak from first place.
     across = cost_across < cost_along && (op.largest || !NeedsSums(op));
 
@@ -43,7 +44,8 @@ struct Plan {
     if (across) {
       (small_slices ? slices : columns) = side_by_side;
     } else if (inner == 1) {
-      slices = std::clamp<int64_t>(4096 / length, 1, outer);
+      slices = std::min(
+          outer, RoundUp(DivideUp<int64_t>(4096, length), LineSelector::Batches(op) ? kLanes : 1));
     } else {
       columns = std::min(inner, std::clamp<int64_t>(4096 / length, 1, 4) * 16);
     }
@@ -118,9 +120,7 @@ class Along : BlockSelector {
                                : TransposeColumns(block);
     float* const values = chosen_values_.Reserve(lines * k_);
     int32_t* const positions = chosen_positions_.Reserve(lines * k_);
-    for (int64_t line = 0; line < lines; ++line) {
-      selector_.Select(x.data + line * x.pitch, values + line * k_, positions + line * k_);
-    }
+    selector_.Select(x, lines, values, positions);
     if (inner_ == 1) return Emit(values, positions, {block.y_first, lines * k_});
     EmitTransposed(values, positions, k_, {block.y_first, lines, k_, inner_});
   }

@@ -38,7 +38,7 @@ TEST_P(CpuSelection, EachWayToFillTheLanes) {
                             {2, 9, 531},
                             {1, 131, 15},
                             {1, 300, 67},
-                            {9, 520, 1},
+                            {19, 520, 1},
                             {3, 777, 2}}) {
     for (const int64_t k : {1, 2, 7, 40}) {
       CheckBothWays(Array::Among(shape, SpecialFloats()), k);
@@ -50,7 +50,7 @@ TEST_P(CpuSelection, EachWayToFillTheLanes) {
 
 // The kernels first hope for no NaN. Opposite infinities look like one to them.
 TEST_P(CpuSelection, ALateNanOrOppositeInfinities) {
-  for (const Dims& shape : {Dims{40, 9, 1}, {2, 200, 35}, {3, 1000, 1}}) {
+  for (const Dims& shape : {Dims{40, 9, 1}, {2, 200, 35}, {25, 1000, 1}, {2, 9001, 1}}) {
     for (const std::vector<float>& rare : {std::vector{kNan}, {kInf, -kInf}}) {
       Array x = Array::Uniform(shape, -9, 9);
       for (size_t i = 150; i < x.size(); i += 61) x.Set(i, rare[i % rare.size()]);
@@ -67,6 +67,19 @@ TEST_P(CpuSelection, LinesStayApart) {
     for (size_t i = 0; i < x.size(); ++i)
       x.Set(i, static_cast<float>(i / length) + RandomReal(0, 1));
     for (const int64_t k : {1, 6, 30}) CheckBothWays(x, k);
+  }
+}
+
+// Lines that are chosen from together are padded to the longest shortlist.
+TEST_P(CpuSelection, ShortlistsOfEveryLength) {
+  constexpr int64_t kLength = 700;
+  Array x = Array::Uniform({27, kLength}, -9, 9);
+  const std::vector<float> constants = {-kInf, kNan, kInf, 0};
+  for (int64_t i = 0; i < 4 * kLength; ++i)
+    x.Set(i + i / kLength * 5 * kLength, constants[i / kLength]);
+  for (const int64_t k : {5, 16, 17}) {
+    CheckBothWays(x, k);
+    CheckBothWays(x, k, "softmax | ");
   }
 }
 
