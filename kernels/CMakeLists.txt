@@ -14,6 +14,7 @@ add_library(opserve_kernels STATIC
   roi_bins.cc
   stage.cc
   tables.cc
+  cpu/baseline.cc
   cpu/convert.cc
   cpu/elementwise.cc
   cpu/fixed_point_softmax.cc
@@ -41,5 +42,7 @@ target_compile_definitions(opserve_kernels PUBLIC HWY_WANT_AVX3_DL
 # floating-point exceptions or errno, and saying so lets the codec's loops vectorize.
 target_compile_options(opserve_kernels PRIVATE -ffp-contract=fast -fno-trapping-math -fno-math-errno)
 
-# These round every operation, to get the bins and overlaps that torchvision gets.
-set_source_files_properties(roi_bins.cc cpu/suppression.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+# These round every operation, to get the bins and overlaps that torchvision gets, and the same
+# tables on every machine.
+set_source_files_properties(roi_bins.cc cpu/baseline.cc cpu/suppression.cc
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=off)

@@ -17,6 +17,13 @@ namespace opserve::kernels::cpu::HWY_NAMESPACE {
 template <DataType kType>
 using Bits = hwy::UnsignedFromSize<SizeOf(kType)>;
 
+// Leaves the nearest BF16 in the high half of each word, with ties to even. It may spoil a NaN.
+HWY_INLINE hn::Vec<decltype(kWords)> RoundToBfloat(Real real) {
+  const auto bits = hn::BitCast(kWords, real.lanes);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
+  return hn::Add(hn::Add(bits, hn::Set(kWords, 0x7fff)), odd);
+}
+
 template <DataType kType>
 class Codec {
  public:
@@ -48,9 +55,7 @@ class Codec {
     } else if constexpr (kType == kFp16) {
       return hn::BitCast(kCodes, hn::DemoteTo(kHalves, real.lanes));
     } else if constexpr (kType == kBf16) {
-      const auto bits = hn::BitCast(kWords, Where(IsNan(real), kNan, real).lanes);
-      const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
-      const auto rounded = hn::Add(hn::Add(bits, hn::Set(kWords, 0x7fff)), odd);
+      const auto rounded = RoundToBfloat(Where(IsNan(real), kNan, real));
       return hn::TruncateTo(kCodes, hn::ShiftRight<16>(rounded));
     } else {
       // These many saturate from any zero point. Highway 1.0.3 wraps far larger ones into a byte.

@@ -46,10 +46,7 @@ void Run(const Pooling& op, const Operands& operands, Units units);
 void Run(const ResizeArgmax& op, const Operands& operands, Units units);
 void Run(const Suppression& op, const Operands& operands, Units units);
 
-// One row. `y` may be `x`.
-void SoftmaxOfRow(const float* x, float* y, int64_t length, float beta, bool log);
-
-// Runs all units on the build's baseline target, so that the bits do not depend on the machine.
+// Runs all units without SIMD or fused operations, so that the bits do not depend on the machine.
 void RunOnBaseline(const Elementwise& op, const Operands& operands);
 
 }  // namespace opserve::kernels::cpu

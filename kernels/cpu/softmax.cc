@@ -29,21 +29,11 @@ struct FloatMath {
 
   static HWY_INLINE Real Add(Real a, Real b) { return a + b; }
 
-  // It does not drift: groups of four are added with Kahan's compensation.
-  template <typename Mass>
-  static HWY_INLINE Real Sum(int64_t count, const Mass& mass) {
-    Real sum = 0.0f;
-    Real lost = 0.0f;
-    int64_t i = 0;
-    for (; i + 4 <= count; i += 4) {
-      const Real a = mass(i), b = mass(i + 1), c = mass(i + 2), d = mass(i + 3);
-      const Real addend = (a + b) + (c + d) + lost;
-      const Real next = sum + addend;
-      lost = addend - (next - sum);
-      sum = next;
-    }
-    for (; i < count; ++i) lost = lost + mass(i);
-    return sum + lost;
+  // Kahan's compensated sum.
+  static HWY_INLINE Tally Accumulate(Tally tally, Real mass) {
+    const Real addend = mass + tally.lost;
+    const Real sum = tally.sum + addend;
+    return {sum, addend - (sum - tally.sum)};
   }
 
   static HWY_INLINE Real NormalizerOf(Real sum) {
@@ -90,12 +80,12 @@ void SoftmaxRows(const Math math, const float* x, float* y, int64_t rows, int64_
     };
     Real sums = hn::IfThenZeroElse(repeated, term_of_tail.mass.lanes);
     if (row == 0) {
-      sums = sums + math.Sum(vectors, mass);
+      sums = sums + SumOf<Math>(vectors, mass);
     } else {
-      sums = sums + math.Sum(vectors, [&](int64_t i) INLINED {
-        finish_last(i);
-        return mass(i);
-      });
+      sums = sums + SumOf<Math>(vectors, [&](int64_t i) INLINED {
+               finish_last(i);
+               return mass(i);
+             });
       Store(math.Normalize(kept_tail, normalizer), y - kLanes);
     }
     normalizer = math.NormalizerOf(hn::SumOfLanes(kFloats, sums.lanes));
@@ -111,13 +101,13 @@ void RunUnits(const Math& math, const Lines& lines, const Operands& operands, Un
   const SoftmaxLayout layout(lines);
   if (layout.kind() != SoftmaxLayout::kRows) return TileSoftmax(math, lines, operands).Run(units);
 
-  // With no tile to fit, all the rows go in one sweep.
+  // With no tile to fit, all the rows go in one sweep, unless four of them overfill the cache.
   const bool plain = IsPlain(operands.x) && IsPlain(operands.y);
   const int64_t width = layout.width();
-  const int64_t end = std::min(units.end * width, lines.outer);
-  const int64_t step = plain ? end : width;
+  const auto [begin, end] = layout.Slices(units);
+  const int64_t step = plain && lines.length <= 1 << 16 ? end : width;
   const Scratch<float> tile(plain ? 0 : width * lines.length);
-  for (int64_t row = units.begin * width; row < end; row += step) {
+  for (int64_t row = begin; row < end; row += step) {
     const int64_t rows = std::min(step, end - row);
     const float* x = Read(operands.x, row * lines.length, rows * lines.length, tile.data());
     Write(operands.y, row * lines.length, rows * lines.length, tile.data(),
@@ -125,21 +115,7 @@ void RunUnits(const Math& math, const Lines& lines, const Operands& operands, Un
   }
 }
 
-template <typename Math>
-void RunOneRow(const Math& math, const float* x, float* y, int64_t length) {
-  if (length >= kLanes) return SoftmaxRows(math, x, y, 1, length);
-  float padded[kLanes];
-  Store(LoadFirst(x, length, -kInfinity), padded);
-  SoftmaxRows(math, padded, padded, 1, kLanes);
-  StoreFirst(Load(padded), y, length);
-}
-
 }  // namespace
-
-void RunRow(const float* x, float* y, int64_t length, float beta, bool log) {
-  if (log) return RunOneRow(FloatMath<true>{beta}, x, y, length);
-  RunOneRow(FloatMath<false>{beta}, x, y, length);
-}
 
 void RunSoftmax(const Softmax& op, const Operands& operands, Units units) {
   if (op.log) return RunUnits(FloatMath<true>{op.beta}, op.lines, operands, units);
@@ -152,12 +128,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opserve::kernels::cpu {
 
-HWY_EXPORT(RunRow);
 HWY_EXPORT(RunSoftmax);
-
-void SoftmaxOfRow(const float* x, float* y, int64_t length, float beta, bool log) {
-  HWY_DYNAMIC_DISPATCH(RunRow)(x, y, length, beta, log);
-}
 
 int64_t CountUnits(const Softmax& op) { return SoftmaxLayout(op.lines).blocks(); }
 

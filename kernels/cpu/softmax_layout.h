@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "kernels/arithmetic.h"
-#include "kernels/stage.h"
+#include "kernels/cpu/kernels.h"
 
 namespace opserve::kernels::cpu {
 
@@ -29,10 +29,14 @@ class SoftmaxLayout {
       : lines_(lines),
         kind_(KindOf(lines)),
         width_(WidthOf(lines, kind_)),
-        in_slice_(DivideUp(lines.inner, width_)) {}
+        in_slice_(DivideUp(lines.inner, width_)) {
+    if (kind_ == kColumns && in_slice_ > 1 && narrowest() < kWide / 2) --in_slice_;
+  }
 
   Kind kind() const { return kind_; }
-  int64_t width() const { return width_; }  // The most that a block counts.
+  // What a block counts. The last in a slice takes the rest of its columns, if they are few.
+  int64_t width() const { return width_; }
+  int64_t narrowest() const { return std::min(width_, lines_.inner - (in_slice_ - 1) * width_); }
   int64_t blocks() const {
     return kind_ == kColumns ? lines_.outer * in_slice_ : DivideUp(lines_.outer, width_);
   }
@@ -43,20 +47,26 @@ class SoftmaxLayout {
       return {index * width_ * slice, std::min(width_, lines_.outer - index * width_)};
     }
     const int64_t column = index % in_slice_ * width_;
-    return {index / in_slice_ * slice + column, std::min(width_, lines_.inner - column)};
+    const bool last = index % in_slice_ == in_slice_ - 1;
+    return {index / in_slice_ * slice + column, last ? lines_.inner - column : width_};
+  }
+
+  // The slices in some blocks, except for kColumns.
+  Units Slices(Units units) const {
+    return {units.begin * width_, std::min(units.end * width_, lines_.outer)};
   }
 
  private:
   // In floats. The widest vector is a cache line.
   static constexpr int64_t kCacheLine = 16;
+  static constexpr int64_t kWide = 8 * kCacheLine;
   static constexpr int64_t kTile = 4096;
-  static constexpr int64_t kLargestTile = 1 << 22;  // Unless one strip of columns is larger.
 
   static Kind KindOf(const Lines& lines) {
     const int64_t slice = lines.length * lines.inner;
     if (lines.inner == 1 && lines.length >= 64) return kRows;
     if (slice <= 512) return kSlices;
-    const bool few_columns = lines.inner < 64 && lines.length >= 64 && slice <= kLargestTile;
+    const bool few_columns = lines.inner < 64 && lines.length >= 64;
     return lines.inner < kCacheLine || few_columns ? kNarrow : kColumns;
   }
 
@@ -65,9 +75,7 @@ class SoftmaxLayout {
     if (kind == kRows) return std::min(fitting, lines.outer);
     if (kind == kNarrow) return 1;
     if (kind == kSlices) return RoundUp(fitting, kCacheLine);
-    // Reading memory in longer runs gains more than staying in the cache does.
-    const int64_t least = std::clamp<int64_t>(kLargestTile / lines.length, 1, 128);
-    return RoundUp(std::max(fitting, least), kCacheLine);
+    return RoundUp(fitting, kWide);  // Long runs of memory gain more than a small tile does.
   }
 
   Lines lines_;

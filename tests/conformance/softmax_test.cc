@@ -35,7 +35,13 @@ std::vector<Dims> StridedShapes() {
                                {1, 3, 1400},
                                {1, 40, 129},
                                {300, 5, 3},
-                               {288, 5, 3}});
+                               {288, 5, 3},
+                               {127, 7, 9},
+                               {128, 7, 9},
+                               {2, 127, 5},
+                               {2, 128, 5},
+                               {1, 5, 959},
+                               {1, 5, 960}});
   return shapes;
 }
 
@@ -174,8 +180,34 @@ TEST_P(Softmax, RisingRows) {
   }
 }
 
-using CpuSoftmax = Conformance;
-OPSERVE_INSTANTIATE(CpuSoftmax, std::vector<Target>{{BackendKind::kCpu}});
+std::vector<Target> CpuTargets() {
+  std::vector<Target> targets = EveryTarget();
+  std::erase_if(targets, [](const Target& target) { return target.backend != BackendKind::kCpu; });
+  return targets;
+}
+
+using CpuSoftmax = Softmax;
+OPSERVE_INSTANTIATE(CpuSoftmax, CpuTargets());
+
+// These go a piece at a time. In one column whole pieces are masked, in one a NaN comes last, and
+// in one each piece adds too little to change a plain sum.
+TEST_P(CpuSoftmax, ColumnsTooLongForATile) {
+  for (const auto [length, inner] : {RowForm{8201, 131}, RowForm{350'001, 3}}) {
+    Array x = Array::Uniform({length, inner}, -12, 12);
+    for (int64_t i = 0; i < length; ++i) {
+      if (i < length / 2) x.Set(i * inner, -kInf);
+      x.Set(i * inner + 2, i == 0 ? 0 : -21.5F);
+    }
+    x.Set((length - 1) * inner + 1, kNan);
+    CheckBoth(x, "axis=0");
+  }
+}
+
+TEST_P(CpuSoftmax, EightBitColumnsTooLongToStayInBytes) {
+  Array x = Array::Uniform({65'537, 64}, -11, -8, Typical(Type::kInt8));
+  for (size_t i = 0; i < x.size(); i += 9973) x.Set(i, RandomReal(5, 11));
+  Check({"softmax(axis=0)", x});
+}
 
 TEST_P(CpuSoftmax, ASliceGivesTheSameBitsWhereverItLies) {
   constexpr int64_t kCopies = 37;

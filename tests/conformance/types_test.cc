@@ -53,6 +53,15 @@ TEST_P(Types, EachActivationOnEveryNarrowValue) {
   }
 }
 
+// The CPU takes whole tiles straight from x to y, and the rest through float32.
+TEST_P(Types, ShortFloatsAroundTheEndOfATile) {
+  for (const Type type : {kFp16, kBf16}) {
+    for (const int64_t length : {511, 512, 513, 1500}) {
+      Check({"log", Array::Uniform({length}, -1, 9, {type})});
+    }
+  }
+}
+
 TEST_P(Types, EightBitActivationsGiveTheSameBytesEverywhere) {
   for (const Type from : {kUint8, kInt8}) {
     for (const Type to : {kUint8, kInt8}) {
