@@ -123,6 +123,11 @@ TEST_P(Activations, SiluOnEitherSideOfItsShorterFormula) {
   }
 }
 
+// The range holds about fifty floats, so each comes up.
+TEST_P(Activations, ExpOnEitherSideOfOverflow) {
+  Check({"exp", Array::Uniform({1000}, 88.7226, 88.723)});
+}
+
 // The exponent is large enough here that its roundings come near the bound.
 TEST_P(Activations, CeluJustShortOfOverflow) {
   Check({"celu(alpha=-0.001)", Array::Uniform({1 << 14}, -0.096, -0.088)});
