@@ -29,9 +29,11 @@ add_library(opserve_kernels STATIC
   gpu/program.cc
   gpu/recipe.cc
   gpu/region_recipes.cc
+  gpu/teams.cc
   embedded.cc)
 target_include_directories(opserve_kernels SYSTEM PRIVATE ${GEMMLOWP_INCLUDE_DIR})
-target_link_libraries(opserve_kernels PUBLIC opserve_data_type hwy::hwy absl::inlined_vector fmt::fmt)
+target_link_libraries(opserve_kernels PUBLIC opserve_data_type hwy::hwy absl::inlined_vector
+                                             absl::strings fmt::fmt)
 
 # Real wraps a vector in a struct, which the scalable vectors of SVE and RVV do not allow. SSSE3
 # lacks rounding instructions. AVX3_DL permutes bytes across a whole vector.

@@ -96,8 +96,8 @@ struct RoiBins {
   int64_t largest_bin = 0;        // In cells.
 };
 
-// The first two take maxima, and the others weighted sums. kResize has one box for each image, and
-// two taps in every range.
+// The first two take maxima, and the others weighted sums. kResize has one box for each image.
+// They all share the same taps, of which range n has numbers 2n and 2n + 1.
 enum class BinRule : uint8_t { kCaffe, kArm, kAlign, kResize };
 
 // roi_pool, roi_align and resize.

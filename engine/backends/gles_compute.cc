@@ -62,7 +62,7 @@ Gpu::Limits ComputeLimits(bool hardware) {
   return {static_cast<size_t>(block_bytes),
           std::min(GlInteger(GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
                    GlFirstInteger(GL_MAX_COMPUTE_WORK_GROUP_SIZE)),
-          hardware};
+          static_cast<size_t>(GlInteger(GL_MAX_COMPUTE_SHARED_MEMORY_SIZE)), hardware};
 }
 
 class ComputeGpu final : public GlesGpu {
@@ -70,10 +70,8 @@ class ComputeGpu final : public GlesGpu {
   ComputeGpu(std::unique_ptr<EglContext> context, bool hardware)
       : GlesGpu(std::move(context), ComputeLimits(hardware)) {}
 
-  absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program,
-                                                    int group_size) override {
-    return Link(
-        {{GL_COMPUTE_SHADER, program.Source(kernels::gpu::Language::kGlslCompute, group_size)}});
+  absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program) override {
+    return Link({{GL_COMPUTE_SHADER, program.Source(kernels::gpu::Language::kGlslCompute)}});
   }
 
  private:

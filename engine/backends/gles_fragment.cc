@@ -75,11 +75,9 @@ class FragmentGpu final : public GlesGpu {
     glBindFramebuffer(GL_FRAMEBUFFER, framebuffer);
   }
 
-  absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program,
-                                                    int group_size) override {
-    return Link(
-        {{GL_VERTEX_SHADER, std::string(kernels::gpu::Embedded("vertex.glsl"))},
-         {GL_FRAGMENT_SHADER, program.Source(kernels::gpu::Language::kGlslFragment, group_size)}});
+  absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program) override {
+    return Link({{GL_VERTEX_SHADER, std::string(kernels::gpu::Embedded("vertex.glsl"))},
+                 {GL_FRAGMENT_SHADER, program.Source(kernels::gpu::Language::kGlslFragment)}});
   }
 
  private:

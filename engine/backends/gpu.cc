@@ -25,8 +25,13 @@ constexpr size_t kRoundBytes = size_t{64} << 20;
 constexpr size_t kMaxArenaBytes = size_t{1} << 30;
 
 constexpr size_t kMaxUploads = 16;
-constexpr int kLargestGroup = 256;
+constexpr int kLargestGroup = 1024;
 constexpr int kSmallestGroup = 64;
+
+int LargestGroup(const Gpu::Limits& limits) {
+  const int for_memory = limits.shared_bytes >= 32 << 10 ? kLargestGroup : kUsualGroup / 2;
+  return static_cast<int>(std::bit_floor<unsigned>(std::min(limits.max_group_size, for_memory)));
+}
 
 void Accumulate(std::optional<Seconds>& total, const std::optional<Seconds>& part) {
   if (part) total = total.value_or(Seconds{}) + *part;
@@ -40,7 +45,7 @@ class Trip {
         programs_(programs),
         limits_(limits),
         repeats_(repeats),
-        round_(limits.group_size) {}
+        round_(limits.capacity) {}
 
   // OUT_OF_RANGE asks for smaller groups.
   absl::StatusOr<RunReport> Run(std::span<const Job> batch) && {
@@ -58,12 +63,12 @@ class Trip {
     if (job.stages.size() == 1) return {};
     std::vector<Round::Link> chain;
     for (const kernels::Stage& stage : job.stages) {
-      auto cut = Cut(stage, {limits_.max_bytes, limits_.max_bytes, limits_.group_size});
+      auto cut = Cut(stage, {limits_.max_bytes, limits_.max_bytes, limits_.capacity});
       if (!cut || cut->size() != 1) return {};
       chain.push_back(
           {&pieces_.emplace_back(std::move(cut->front())), job.BuffersOf(chain.size())});
     }
-    Round alone(limits_.group_size);
+    Round alone(limits_.capacity);
     alone.Add(chain, limits_.max_bytes);
     return alone.sizes().largest() <= limits_.max_bytes ? chain : std::vector<Round::Link>{};
   }
@@ -96,15 +101,17 @@ class Trip {
 
   absl::Status Flush() {
     if (round_.empty()) return absl::OkStatus();
-    Round round = std::exchange(round_, Round(limits_.group_size));
+    Round round = std::exchange(round_, Round(limits_.capacity));
     round.Seal();
     std::vector<Gpu::Dispatch> dispatches;
     for (int i = 0; i < repeats_; ++i) {
       for (const Round::Launch& launch : round.launches()) {
-        const absl::StatusOr<Gpu::Executable*> built =
-            programs_.Get(launch.program, limits_.group_size);
-        if (absl::IsOutOfRange(built.status()) && limits_.group_size > kSmallestGroup)
-          return built.status();
+        const absl::StatusOr<Gpu::Executable*> built = programs_.Get(launch.program);
+        // OpenGL ES does not say whether a group was too large, so an unusual one gets the blame.
+        const int suspect_from = absl::IsOutOfRange(built.status()) ? kSmallestGroup : kUsualGroup;
+        if (!built.ok() && launch.program.group_size > suspect_from) {
+          return absl::OutOfRangeError("the group is too large");
+        }
         if (!built.ok()) return Fault(launch, "did not build", built.status());
         dispatches.push_back({*built, &launch});
       }
@@ -137,9 +144,7 @@ class Trip {
 class GpuBackend final : public Backend {
  public:
   explicit GpuBackend(std::unique_ptr<Gpu> gpu)
-      : gpu_(std::move(gpu)),
-        group_size_(static_cast<int>(
-            std::bit_floor<unsigned>(std::min(gpu_->limits().max_group_size, kLargestGroup)))) {}
+      : gpu_(std::move(gpu)), largest_group_(LargestGroup(gpu_->limits())) {}
 
   bool Supports(const Job& job) const override {
     const kernels::Operation& operation = job.stages.front().operation;
@@ -159,13 +164,12 @@ class GpuBackend final : public Backend {
 
   bool IsReadyFor(const Job& job) const override {
     return std::ranges::all_of(ProgramsFor(job), [this](const Program& program) {
-      return programs_.Find(program, group_size_) != nullptr;
+      return programs_.Find(program) != nullptr;
     });
   }
 
   void GetReadyFor(const Job& job) override {
-    for (const Program& program : ProgramsFor(job))
-      programs_.Get(program, group_size_).IgnoreError();
+    for (const Program& program : ProgramsFor(job)) programs_.Get(program).IgnoreError();
   }
 
   // Copies to and from pinned memory are most of the cost. A bin's cells are read one by one, and
@@ -191,7 +195,7 @@ class GpuBackend final : public Backend {
       absl::StatusOr<RunReport> report = Trip(*gpu_, programs_, Limits(), 1).Run(batch);
       programs_.Trim();
       if (!absl::IsOutOfRange(report.status())) return report;
-      group_size_ = group_size_ / 2;
+      largest_group_ = largest_group_ / 2;
     }
   }
 
@@ -203,17 +207,24 @@ class GpuBackend final : public Backend {
   }
 
  private:
+  // A software driver stands in for a large GPU, and so does a device that does not tell its size.
+  kernels::gpu::Capacity Capacity() const {
+    const Gpu::Limits limits = gpu_->limits();
+    if (!limits.hardware || limits.compute_units == 0) return {largest_group_};
+    return {largest_group_, int64_t{kUsualGroup} * std::bit_floor<unsigned>(limits.compute_units)};
+  }
+
   PieceLimits Limits() const {
     // The rest is for padding and records.
     const size_t max_bytes = std::min(gpu_->limits().max_arena_bytes, kMaxArenaBytes) / 16 * 15;
-    return {std::min(kRoundBytes, max_bytes), max_bytes, group_size_};
+    return {std::min(kRoundBytes, max_bytes), max_bytes, Capacity()};
   }
 
   std::vector<Program> ProgramsFor(const Job& job) const {
     std::vector<Program> programs;
     for (const kernels::Stage& stage : job.stages) {
       if (stage.empty()) continue;
-      for (auto& pass : kernels::gpu::MakeRecipe(stage, group_size_).passes) {
+      for (auto& pass : kernels::gpu::MakeRecipe(stage, Capacity()).passes) {
         if (programs.empty() || programs.back() != pass.program)
           programs.push_back(std::move(pass.program));
       }
@@ -222,7 +233,7 @@ class GpuBackend final : public Backend {
   }
 
   std::unique_ptr<Gpu> gpu_;
-  std::atomic<int> group_size_;
+  std::atomic<int> largest_group_;
   ProgramCache programs_{*gpu_};
 };
 

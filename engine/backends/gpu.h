@@ -19,8 +19,10 @@ class Gpu {
   struct Limits {
     size_t max_arena_bytes = 0;
     int max_group_size = 0;
+    size_t shared_bytes = 0;  // For a group.
     bool hardware = false;
     bool activations_only = false;
+    int compute_units = 0;  // 0 if the API does not say.
   };
 
   // A built program. It is destroyed before its Gpu.
@@ -40,8 +42,8 @@ class Gpu {
 
   // A failure's message is the compiler's log. OUT_OF_RANGE means that this kernel needs too many
   // registers for groups of this size.
-  virtual absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program,
-                                                            int group_size) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Executable>> Build(
+      const kernels::gpu::Program& program) = 0;
 
   // Uploads the round's input, runs `dispatches` in order, and hands the round its output.
   virtual absl::StatusOr<RunReport> Execute(const Round& round,

@@ -43,7 +43,6 @@ struct Arena {
 
 struct OpenClExecutable final : Gpu::Executable {
   cl::Kernel kernel;
-  size_t group_size = 0;
 };
 
 Seconds Between(const cl::Event& first, const cl::Event& last) {
@@ -60,25 +59,25 @@ class OpenClGpu final : public Gpu {
         limits_{device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(),
                 static_cast<int>(std::min(device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(),
                                           device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>()[0])),
-                hardware},
-        options_(HasWord(device.getInfo<CL_DEVICE_EXTENSIONS>(), "cl_nv_compiler_options")
-                     ? "-cl-std=CL1.2 -w -DHAS_PTX"
-                     : "-cl-std=CL1.2 -w") {}
+                device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>(),
+                hardware,
+                false,
+                static_cast<int>(device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>())},
+        has_ptx_(HasWord(device.getInfo<CL_DEVICE_EXTENSIONS>(), "cl_nv_compiler_options")) {}
 
   Limits limits() const override { return limits_; }
 
-  absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program,
-                                                    int group_size) override {
+  absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program) override {
     try {
-      const cl::Program built(context_,
-                              program.Source(kernels::gpu::Language::kOpenCl, group_size));
-      built.build({device_}, options_);
       auto executable = std::make_unique<OpenClExecutable>();
-      executable->kernel = cl::Kernel(built, "Launch");
-      executable->group_size = group_size;
-      if (executable->kernel.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(device_) <
-          executable->group_size) {
-        return absl::OutOfRangeError(fmt::format("it cannot run in groups of {}", group_size));
+      executable->kernel =
+          cl::Kernel(Compile(program.Source(kernels::gpu::Language::kOpenCl)), "Launch");
+      // A PTX compiler fits the registers to the required group, whatever the driver then reports.
+      if (!has_ptx_ &&
+          std::cmp_less(executable->kernel.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(device_),
+                        program.group_size)) {
+        return absl::OutOfRangeError(
+            fmt::format("it cannot run in groups of {}", program.group_size));
       }
       return executable;
     } catch (const cl::BuildError& error) {
@@ -101,6 +100,17 @@ class OpenClGpu final : public Gpu {
   }
 
  private:
+  cl::Program Compile(const std::string& source) const {
+    const auto build = [this](const cl::Program& program) {
+      program.build({device_}, has_ptx_ ? "-cl-std=CL1.2 -w -DHAS_PTX" : "-cl-std=CL1.2 -w");
+      return program;
+    };
+    if (!has_ptx_) return build({context_, source});
+    // NVIDIA's driver locks a context while it compiles, which would hold up every launch.
+    const cl::Program aside = build({compiler_context_, source});
+    return build({context_, {device_}, aside.getInfo<CL_PROGRAM_BINARIES>()});
+  }
+
   RunReport ExecuteOrThrow(const Round& round, std::span<const Dispatch> dispatches) {
     const ArenaSizes& sizes = round.sizes();
     std::byte* const input = Reserve(input_, sizes.input);
@@ -147,9 +157,10 @@ class OpenClGpu final : public Gpu {
     kernel.setArg(4, scratch_.device);
     kernel.setArg(5, static_cast<cl_int>(launch.record_offset / sizeof(cl_uint)));
     kernel.setArg(6, cl_int{launch.record_count});
+    const size_t group_size = launch.program.group_size;
     cl::Event event;
-    queue_.enqueueNDRangeKernel(kernel, cl::NullRange, {launch.groups * executable.group_size},
-                                {executable.group_size}, nullptr, timed ? &event : nullptr);
+    queue_.enqueueNDRangeKernel(kernel, cl::NullRange, {launch.groups * group_size}, {group_size},
+                                nullptr, timed ? &event : nullptr);
     return event;
   }
 
@@ -157,7 +168,8 @@ class OpenClGpu final : public Gpu {
   cl::Context context_;
   cl::CommandQueue queue_;
   Limits limits_;
-  const char* options_;
+  bool has_ptx_;
+  cl::Context compiler_context_ = has_ptx_ ? cl::Context(device_) : context_;
   Arena input_{CL_MEM_READ_ONLY, true};
   Arena output_{CL_MEM_WRITE_ONLY, true};
   Arena scratch_{CL_MEM_READ_WRITE, false};

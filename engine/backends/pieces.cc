@@ -8,8 +8,6 @@
 #include <span>
 #include <variant>
 
-#include "kernels/gpu/recipe.h"
-
 namespace opserve {
 namespace {
 
@@ -170,7 +168,7 @@ class Cutter {
 
   // The most that the piece takes of any arena.
   size_t ArenaBytes(const Piece& piece) const {
-    const auto recipe = kernels::gpu::MakeRecipe(piece.stage, limits_.group_size);
+    const auto recipe = kernels::gpu::MakeRecipe(piece.stage, limits_.capacity);
     if (recipe.passes.empty()) return std::numeric_limits<size_t>::max();
     return std::max({piece.x.bytes() + recipe.table_bytes(),
                      piece.y.bytes() + piece.indices.bytes(), recipe.scratch_bytes});

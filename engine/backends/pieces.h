@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "kernels/gpu/recipe.h"
 #include "kernels/stage.h"
 
 namespace opserve {
@@ -32,7 +33,7 @@ struct Piece {
 struct PieceLimits {
   size_t preferred_bytes;  // Pieces are cut until they take this much of each arena, or less.
   size_t max_bytes;        // One that cannot be cut further may take this much.
-  int group_size;
+  kernels::gpu::Capacity capacity;
 };
 
 // No pieces if the stage is empty. Nothing if the stage cannot be cut small enough, which happens

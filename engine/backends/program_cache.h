@@ -5,7 +5,6 @@
 
 #include <memory>
 #include <mutex>
-#include <utility>
 
 #include "engine/backends/gpu.h"
 
@@ -17,10 +16,10 @@ class ProgramCache {
   explicit ProgramCache(Gpu& gpu) : gpu_(gpu) {}
 
   // Null if it is not built.
-  Gpu::Executable* Find(const kernels::gpu::Program& program, int group_size) const;
+  Gpu::Executable* Find(const kernels::gpu::Program& program) const;
 
   // Builds it if need be. Errors are those of Gpu::Build.
-  absl::StatusOr<Gpu::Executable*> Get(const kernels::gpu::Program& program, int group_size);
+  absl::StatusOr<Gpu::Executable*> Get(const kernels::gpu::Program& program);
 
   // Callers choose the chains, so programs must not pile up: this drops those that have gone unused
   // longest. It may end the life of any result of Find and Get, and is for the device's own thread.
@@ -36,7 +35,7 @@ class ProgramCache {
   std::mutex building_;
   mutable std::mutex mutex_;
   mutable uint64_t uses_ = 0;
-  absl::flat_hash_map<std::pair<kernels::gpu::Program, int>, Entry> built_;
+  absl::flat_hash_map<kernels::gpu::Program, Entry> built_;
 };
 
 }  // namespace opserve

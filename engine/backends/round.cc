@@ -30,7 +30,7 @@ bool Round::Add(std::span<const Link> chain, size_t max_bytes) {
   ArenaSizes sizes = sizes_;
   for (const Link& link : chain) {
     const Piece& piece = *link.piece;
-    Placed placed = {link, gpu::MakeRecipe(piece.stage, group_size_), &link != &chain.front(),
+    Placed placed = {link, gpu::MakeRecipe(piece.stage, capacity_), &link != &chain.front(),
                      &link != &chain.back()};
     placed.x = placed.x_in_scratch ? placed_.back().y + piece.x.offset
                                    : Take(sizes.input, piece.x.bytes());

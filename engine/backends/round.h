@@ -35,7 +35,7 @@ class Round {
     std::vector<std::byte> records;
   };
 
-  explicit Round(int group_size) : group_size_(group_size) {}
+  explicit Round(const kernels::gpu::Capacity& capacity) : capacity_(capacity) {}
 
   bool empty() const { return placed_.empty(); }
 
@@ -74,7 +74,7 @@ class Round {
 
   void AddLaunches(size_t stage, const Placed& placed);
 
-  int group_size_;
+  kernels::gpu::Capacity capacity_;
   std::vector<Placed> placed_;
   std::vector<Launch> launches_;
   ArenaSizes sizes_;

@@ -1,40 +1,27 @@
 // Recipes for the operations on lines: the softmaxes and selection.
 #include "kernels/gpu/planner.h"
+#include "kernels/gpu/teams.h"
 
 namespace opserve::kernels::gpu {
 namespace {
 
-// A team takes a round for each element that it selects. For more, merging sorts faster.
-constexpr int64_t kMostRounds = 64;
+constexpr int64_t kLongestShortRow = 64;
+constexpr int64_t kByteQuads = 16;
 
-struct Teams {
-  LineRecord record;
-  int64_t lanes;  // In the whole launch.
-};
+// Past this, counting in select_few.inc costs more than a histogram and a sort.
+constexpr int64_t kMostOfFew = 64;
 
-// `alone` gives each chunk to one lane.
-Teams Spread(const Lines& lines, int64_t group_size, bool alone = false) {
-  const bool columns = lines.inner > 1;
-  // Rows start anywhere in a quad, unless their length rules that out.
-  const int64_t skew = columns || lines.length % 4 == 0 ? 0 : 2 + lines.length % 2;
-  const int64_t line_quads = DivideUp(lines.length + skew, 4);
+// A group of select_many.inc goes through its chunk in trips.
+constexpr int64_t kQuadsInATrip = 4;
+constexpr int64_t kLeastTrips = 3;
+constexpr int64_t kMostTrips = 16;
 
-  // Eight lanes side by side fill a 32-byte memory transaction. For rows they are a team; for
-  // columns they belong to neighbouring teams.
-  constexpr int64_t kSideBySide = 8;
-  const int64_t smallest =
-      columns ? 1 : std::min(PowerOfTwoFrom(DivideUp(line_quads, 2)), kSideBySide);
-  const int64_t largest = group_size / std::min(PowerOfTwoFrom(lines.inner), kSideBySide);
-  const int64_t team =
-      alone ? 1 : std::clamp(PowerOfTwoFrom(DivideUp(line_quads, kLineQuads)), smallest, largest);
-  const int64_t chunks = DivideUp(line_quads, team * kLineQuads);
-  return {{.lines = Narrow(lines.count()),
-           .line_length = Narrow(lines.length),
-           .inner = Narrow(lines.inner),
-           .team_shift = Log2(team),
-           .chunks = Narrow(chunks),
-           .quads = Narrow(std::min<int64_t>(DivideUp(line_quads, team), kLineQuads))},
-          RoundUp(lines.count() * team, group_size) * chunks};
+LineRecord SelectionRecord(const Selection& op, const Teams& teams) {
+  LineRecord record = teams.Record();
+  record.beta = op.beta;
+  record.k = Narrow(op.k);
+  record.flip = op.largest ? 0 : -1;
+  return record;
 }
 
 }  // namespace
@@ -49,41 +36,113 @@ void Planner::operator()(const FixedPointSoftmax& op) {
 }
 
 void Planner::AddSoftmax(Kernel kernel, const Lines& lines, float beta) {
-  Teams teams = Spread(lines, group_size_);
-  teams.record.beta = beta;
+  Teams teams(lines, capacity_);
+  if (teams.layout == kRows && lines.count() >= capacity_.busy_lanes &&
+      lines.length <= kLongestShortRow) {
+    teams.layout = kShortRows;
+    teams.most_quads = 4;
+  } else if (teams.layout == kRows && kernel == Kernel::kFixedPointSoftmax && teams.large() &&
+             teams.line_quads() <= kByteQuads * group_size_) {
+    teams.most_quads = kByteQuads;  // Bytes move so fast that a lane's fixed costs matter.
+  }
+  teams.Fit(teams.layout == kRows ? kLanesInATransaction : 1);
+  if (teams.large()) teams.Fill();
+
+  LineRecord record = teams.Record();
+  record.beta = beta;
   const auto add = [&](uint8_t pass, Hooks hooks) {
-    Program program = ProgramFor(kernel, hooks);
-    program.columns = lines.inner > 1;
-    program.pass = pass;
-    AddPass(std::move(program), teams.lanes, teams.record);
+    AddGroups(teams.Shape(ProgramFor(kernel, hooks), pass), teams.groups() * record.chunks, record);
   };
-  if (teams.record.chunks == 1) return add(kWholeLines, kBoth);
+  if (record.chunks == 1) return add(kWholeLines, kBoth);
   if (kernel == Kernel::kFixedPointSoftmax) add(kChunkPeaks, kLoads);
   add(kChunkSums, kLoads);
   add(kChunkResults, kBoth);
-  recipe_.scratch_bytes = lines.count() * teams.record.chunks * kSlotBytes;
+  recipe_.scratch_bytes = lines.count() * record.chunks * kSlotBytes;
 }
 
 void Planner::operator()(const Selection& op) {
-  const bool alone = op.k > kMostRounds;
-  auto [record, lanes] = Spread(op.lines, group_size_, alone);
-  record.beta = op.beta;
-  record.k = alone ? 4 * kLineQuads : Narrow(op.k);
-  record.flip = op.largest ? 0 : -1;
-  Program program = ProgramFor(Kernel::kSelect, kBoth);
+  if (op.k == 1) return AddSelectBest(op);
+  if (!TrySelectFew(op)) AddSelectMany(op);
+}
+
+Program Planner::ProgramFor(Kernel kernel, const Selection& op) const {
+  Program program = ProgramFor(kernel, kBoth);
   program.values = op.values;
-  Program select = program;
-  select.columns = op.lines.inner > 1;
-  select.pass = kChunkResults;
-  AddPass(std::move(select), lanes, record);
+  return program;
+}
+
+void Planner::AddSelectBest(const Selection& op) {
+  Teams teams(op.lines, capacity_);
+  teams.Fit(1);
+  if (teams.large()) teams.Fill();
+  const LineRecord record = SelectionRecord(op, teams);
+  const Program program = ProgramFor(Kernel::kSelectBest, op);
+  if (record.chunks == 1)
+    return AddGroups(teams.Shape(program, kWholeLines), teams.groups(), record);
+  AddGroups(teams.Shape(program, kChunkSums), teams.groups() * record.chunks, record);
+  AddGroups(teams.Shape(program, kChunkResults), teams.groups(), record);
+  recipe_.scratch_bytes = op.lines.count() * record.chunks * kSlotBytes;
+}
+
+bool Planner::TrySelectFew(const Selection& op) {
+  if (op.k > kMostOfFew) return false;
+  // Counting grows with the square of a team, so this takes the smallest that will do.
+  Teams teams(op.lines, capacity_);
+  for (int64_t lanes = 1; lanes <= group_size_; lanes *= 2) {
+    teams.Resize(lanes);
+    const int64_t most_entries = std::min(op.lines.length, 4 * teams.quads * (op.k - 1) + 4);
+    const bool fits = teams.quads <= teams.most_quads &&
+                      most_entries <= SORTER_ENTRIES(group_size_) / group_size_ * lanes;
+    const bool cuts_well = 2 * lanes >= std::min(3 * op.k, op.lines.length);
+    if (fits && cuts_well) {
+      if (teams.large()) teams.Fill();
+      AddGroups(teams.Shape(ProgramFor(Kernel::kSelectFew, op), kWholeLines), teams.groups(),
+                SelectionRecord(op, teams));
+      return true;
+    }
+  }
+  return false;
+}
+
+void Planner::AddSelectMany(const Selection& op) {
+  Teams teams(op.lines, capacity_);
+  const int64_t entries = SORTER_ENTRIES(group_size_);
+  if (op.k > entries) {
+    // Too many to sort at once. So chunks are as long as can be sorted, and give all that they
+    // have.
+    teams.size = group_size_;
+    teams.quads = entries / 4 / group_size_;
+  } else {
+    const bool long_lines = op.lines.length > 32 * group_size_;
+    const bool few_long_sorts =
+        op.k > group_size_ && op.lines.count() * group_size_ < capacity_.busy_lanes;
+    teams.size = teams.group_size =
+        long_lines || few_long_sorts ? capacity_.largest_group : group_size_;
+    teams.quads = teams.line_quads() <= teams.size ? 1 : kQuadsInATrip;
+
+    // Chunks cost merges, so they are for very long lines, or for a device that would be idle.
+    const int64_t line_trips = DivideUp(teams.line_quads(), teams.size * teams.quads);
+    const int64_t busy_groups = DivideUp(capacity_.busy_lanes, kUsualGroup) * 3 / 4 + 1;
+    const int64_t most_trips =
+        std::clamp(op.lines.count() * line_trips / busy_groups, kLeastTrips, kMostTrips);
+    teams.trips = DivideUp(line_trips, DivideUp(line_trips, most_trips));
+  }
+  teams.Fill();
+
+  LineRecord record = SelectionRecord(op, teams);
+  record.k = Narrow(std::min(op.k, entries));
+  // Another histogram reads the chunk again, so a longer one makes a larger sort worth while.
+  const int64_t chunk = 4 * teams.size * teams.quads * teams.trips;
+  record.sort_limit =
+      Narrow(std::min(std::max({op.k + op.k / 2, chunk / 64, group_size_}), entries));
+  AddGroups(teams.Shape(ProgramFor(Kernel::kSelectMany, op), kChunkResults),
+            teams.groups() * record.chunks, record);
   if (record.chunks == 1) return;
 
-  const bool normalizes = op.values > Selection::Values::kPlain;
-  record.entries = Narrow(
-      AddMerges(op.lines.count(), {record.chunks, record.k}, op.k, normalizes ? op.beta : 0).slot);
+  const float beta = op.values > Selection::Values::kPlain ? op.beta : 0;
+  record.entries = Narrow(AddMerges(op.lines.count(), {record.chunks, record.k}, op.k, beta).slot);
   record.k = Narrow(op.k);
-  program.kernel = Kernel::kSelectMerged;
-  AddPass(std::move(program), op.lines.count() * op.k, record);
+  AddPass(ProgramFor(Kernel::kSelectMerged, op), op.lines.count() * op.k, record);
 }
 
 Planner::Runs Planner::AddMerges(int64_t lines, Runs runs, int64_t keep, float beta) {
@@ -101,7 +160,7 @@ Planner::Runs Planner::AddMerges(int64_t lines, Runs runs, int64_t keep, float b
   while (runs.count > 1) {
     Runs next = merged(runs);
     next.slot = half - runs.slot;
-    AddPass({Kernel::kMerge}, lines * 2 * next.count * runs.length,
+    AddPass(ProgramFor(Kernel::kMerge, kNoHooks), lines * 2 * next.count * runs.length,
             MergeRecord{.lines = Narrow(lines),
                         .runs = Narrow(runs.count),
                         .run_length = Narrow(runs.length),

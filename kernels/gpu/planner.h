@@ -9,11 +9,14 @@
 
 namespace opserve::kernels::gpu {
 
+// Eight words side by side fill a 32-byte memory transaction.
+inline constexpr int64_t kLanesInATransaction = 8;
+
 // Writes the recipe of one stage. The operations are spread over the *_recipes.cc files.
 class Planner {
  public:
-  Planner(const Stage& stage, int64_t group_size, Recipe& recipe)
-      : stage_(stage), group_size_(group_size), recipe_(recipe) {}
+  Planner(const Stage& stage, const Capacity& capacity, Recipe& recipe)
+      : stage_(stage), capacity_(capacity), group_size_(capacity.usual_group()), recipe_(recipe) {}
 
   void operator()(const Elementwise& op);
   void operator()(const Lookup& op);
@@ -26,15 +29,24 @@ class Planner {
 
  private:
   // The hooks that a kernel uses. It is built for nothing else of the stage.
-  enum Hooks : uint8_t { kLoads = 1, kStores = 2, kBoth = 3 };
+  enum Hooks : uint8_t { kNoHooks, kLoads, kStores, kBoth };
   Program ProgramFor(Kernel kernel, Hooks hooks) const;
+  Program ProgramFor(Kernel kernel, const Selection& op) const;
+
+  void AddGroups(Program program, int64_t groups, const AnyRecord& record) {
+    recipe_.passes.push_back({std::move(program), groups, record});
+  }
 
   // A pass with a lane for each of `items`.
   void AddPass(Program program, int64_t items, const AnyRecord& record) {
-    recipe_.passes.push_back({std::move(program), DivideUp(items, group_size_), record});
+    AddGroups(std::move(program), DivideUp(items, group_size_), record);
   }
 
   void AddSoftmax(Kernel kernel, const Lines& lines, float beta);
+  void AddSelectBest(const Selection& op);
+  bool TrySelectFew(const Selection& op);
+  void AddSelectMany(const Selection& op);
+  void AddResize(const Pooling& op);
   RoiRecord AddBinTables(const Pooling& op);
 
   // Sorted runs of entries, in scratch.
@@ -48,6 +60,7 @@ class Planner {
   Runs AddMerges(int64_t lines, Runs runs, int64_t keep, float beta);
 
   const Stage& stage_;
+  Capacity capacity_;
   int64_t group_size_;
   Recipe& recipe_;
 };
@@ -56,6 +69,10 @@ inline int Narrow(int64_t value) { return static_cast<int>(value); }
 
 inline int64_t PowerOfTwoFrom(int64_t value) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
+}
+
+inline int64_t PowerOfTwoUpTo(int64_t value) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(value)));
 }
 
 inline int Log2(int64_t power_of_two) {

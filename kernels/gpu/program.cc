@@ -1,5 +1,6 @@
 #include "kernels/gpu/program.h"
 
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include <array>
@@ -15,26 +16,30 @@ namespace {
 struct KernelFiles {
   std::string_view name;
   std::string_view record;
-  std::array<std::string_view, 4> files;  // Those that it needs, then its own.
+  std::string_view files;  // Those that it needs, then its own.
 };
 
 // In the order of Kernel.
 constexpr auto kKernels = std::to_array<KernelFiles>({
-    {"", "ElementwiseRecord", {"elementwise.inc"}},
-    {"lookup", "ElementwiseRecord", {"lookup.inc"}},
-    {"softmax", "LineRecord", {"softmax_float.inc", "lines.inc", "softmax.inc"}},
-    {"log_softmax", "LineRecord", {"softmax_float.inc", "lines.inc", "softmax.inc"}},
-    {"fixed-point softmax", "LineRecord", {"softmax_fixed.inc", "lines.inc", "softmax.inc"}},
-    {"select", "LineRecord", {"softmax_float.inc", "lines.inc", "chosen.inc", "select.inc"}},
-    {"merge", "MergeRecord", {"merge.inc"}},
-    {"select merged", "LineRecord", {"softmax_float.inc", "chosen.inc", "select_merged.inc"}},
-    {"rank tiles", "RoiRecord", {"bin_maximum.inc", "roi_tiles.inc"}},
-    {"roi_pool", "RoiRecord", {"bin_ranges.inc", "bin_maximum.inc", "roi_bins.inc"}},
-    {"float tiles", "RoiRecord", {"bin_ranges.inc", "bin_average.inc", "roi_tiles.inc"}},
-    {"roi_align", "RoiRecord", {"bin_ranges.inc", "bin_average.inc", "roi_bins.inc"}},
-    {"resize|argmax", "RoiRecord", {"bin_ranges.inc", "resize_argmax.inc"}},
-    {"candidates", "SuppressionRecord", {"candidates.inc"}},
-    {"suppress", "SuppressionRecord", {"suppress.inc"}},
+    {"", "ElementwiseRecord", "elementwise"},
+    {"lookup", "ElementwiseRecord", "lookup"},
+    {"softmax", "LineRecord", "softmax_float lines softmax"},
+    {"log_softmax", "LineRecord", "softmax_float lines softmax"},
+    {"fixed-point softmax", "LineRecord", "softmax_fixed lines softmax"},
+    {"select best", "LineRecord", "softmax_float entries lines ranked chosen select_best"},
+    {"select few", "LineRecord", "softmax_float entries sorter lines ranked chosen select_few"},
+    {"select many", "LineRecord", "softmax_float entries sorter lines ranked chosen select_many"},
+    {"merge", "MergeRecord", "entries merge"},
+    {"select merged", "LineRecord", "softmax_float entries chosen select_merged"},
+    {"rank tiles", "RoiRecord", "bin_maximum roi_cells roi_tiles"},
+    {"roi_pool", "RoiRecord", "bin_ranges bin_maximum roi_cells roi_bins"},
+    {"float tiles", "RoiRecord", "bin_ranges bin_average roi_cells roi_tiles"},
+    {"roi_align", "RoiRecord", "bin_ranges bin_average roi_cells roi_bins"},
+    {"resize", "RoiRecord", "bin_ranges bands resize"},
+    {"resize|argmax", "RoiRecord", "bin_ranges bands entries sorter resize_argmax"},
+    {"candidates", "SuppressionRecord", "entries sorter panels candidates"},
+    {"rivals", "SuppressionRecord", "panels rivals"},
+    {"settle", "SuppressionRecord", "panels settle"},
 });
 
 struct LanguageFiles {
@@ -52,7 +57,7 @@ constexpr std::array<LanguageFiles, 3> kLanguages = {{
 
 const KernelFiles& FilesOf(Kernel kernel) { return kKernels[static_cast<size_t>(kernel)]; }
 
-std::string Defines(const Program& program, int group_size) {
+std::string Defines(const Program& program) {
   std::string text;
   const auto define = [&](std::string_view name, const auto& value) {
     text += fmt::format("#define {} {}\n", name, value);
@@ -77,7 +82,7 @@ std::string Defines(const Program& program, int group_size) {
     define(fmt::format("{}Vector", tensor), vector(words));
   }
 
-  define("GROUP_SIZE", group_size);
+  define("GROUP_SIZE", program.group_size);
   define("Record", FilesOf(program.kernel).record);
   define("IS_LOOKUP", program.kernel == Kernel::kLookup ? 1 : 0);
   using enum Selection::Values;
@@ -86,7 +91,10 @@ std::string Defines(const Program& program, int group_size) {
   define("NORMALIZES", program.values == kSoftmax || program.values == kLogSoftmax ? 1 : 0);
   define("INDEX_BITS", int{program.index_bits});
   define("INDEX_STORE_BITS", program.index_bits == 8 ? 8 : 32);
-  define("COLUMNS", program.columns ? 1 : 0);
+  define("LAYOUT", int{program.layout});
+  define("LINE_QUADS", int{program.line_quads});
+  define("FILL", int{program.fill});
+  define("TILED", program.tiled ? 1 : 0);
   define("PASS", int{program.pass});
   return text;
 }
@@ -122,11 +130,11 @@ std::string Program::Name() const {
   return fmt::format("{} ({} to {})", fmt::join(steps, "|"), NameOf(x), NameOf(y));
 }
 
-std::string Program::Source(Language language, int group_size) const {
+std::string Program::Source(Language language) const {
   const LanguageFiles& prelude = kLanguages[static_cast<size_t>(language)];
-  std::string text = std::string(prelude.version) + Defines(*this, group_size);
+  std::string text = std::string(prelude.version) + Defines(*this);
   const auto append = [&](std::initializer_list<std::string_view> files) {
-    for (const std::string_view file : files) text += file.empty() ? "" : Embedded(file);
+    for (const std::string_view file : files) text += Embedded(file);
   };
   append({prelude.dialect, "records.inc", "packing.inc", prelude.memory, "functions.inc",
           "codec.inc", "ranks.inc"});
@@ -135,8 +143,11 @@ std::string Program::Source(Language language, int group_size) const {
   if (language == Language::kGlslFragment) {
     append({"fragment.glsl"});
   } else {
-    const auto& files = FilesOf(kernel).files;
-    append({"vectors.inc", files[0], files[1], files[2], files[3], "launch.inc"});
+    append({"vectors.inc"});
+    for (const auto file : absl::StrSplit(std::string(FilesOf(kernel).files), ' ')) {
+      append({std::string(file) + ".inc"});
+    }
+    append({"launch.inc"});
   }
   return text;
 }

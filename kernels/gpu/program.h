@@ -19,43 +19,50 @@ enum class Kernel : uint8_t {
   kSoftmax,
   kLogSoftmax,
   kFixedPointSoftmax,
-  kSelect,
+  kSelectBest,
+  kSelectFew,
+  kSelectMany,
   kMerge,
   kSelectMerged,
   kRankTiles,
   kRoiPool,
   kFloatTiles,
   kRoiAlign,
+  kResize,
   kResizeArgmax,
   kCandidates,
-  kSuppress,
+  kRivals,
+  kSettle,
 };
 
 // Everything that a kernel is compiled for. No shape or attribute value is part of it.
 struct Program {
   Kernel kernel = Kernel::kElementwise;
+  int group_size = 0;
   DataType x = DataType::kFp32;
   DataType y = DataType::kFp32;
   std::vector<const Activation*> before;
   std::vector<const Activation*> after;
   uint8_t index_bits = 0;
-  bool columns = false;  // For lines.
-  uint8_t pass = 0;      // For lines: kWholeLines or the like.
+  uint8_t layout = 0;      // These three are for lines: kRows or the like,
+  uint8_t pass = 0;        // kWholeLines or the like,
+  uint8_t line_quads = 0;  // and the most quads that a lane holds.
+  uint8_t fill = 0;        // kLoose or the like.
+  bool tiled = false;      // For bins.
   Selection::Values values = Selection::Values::kNone;
 
   // For messages, such as "sigmoid (FP16 to FP16)".
   std::string Name() const;
 
-  // The whole text. `group_size` is 64, 128 or 256. A fragment shader can only be kElementwise or
-  // kLookup.
-  std::string Source(Language language, int group_size) const;
+  // The whole text. A fragment shader can only be kElementwise or kLookup.
+  std::string Source(Language language) const;
 
   bool operator==(const Program&) const = default;
 
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const Program& p) {
-    return Hash::combine(std::move(hash), p.kernel, p.x, p.y, p.before, p.after, p.index_bits,
-                         p.columns, p.pass, p.values);
+    return Hash::combine(std::move(hash), p.kernel, p.group_size, p.x, p.y, p.before, p.after,
+                         p.index_bits, p.layout, p.pass, p.line_quads, p.fill, p.tiled, p.values);
   }
 };
 

@@ -24,7 +24,7 @@ size_t AddAttributes(std::span<const ActivationStep> steps, Recipe& recipe) {
 }  // namespace
 
 Program Planner::ProgramFor(Kernel kernel, Hooks hooks) const {
-  Program program = {kernel};
+  Program program = {kernel, Narrow(group_size_)};
   if ((hooks & kLoads) != 0) {
     program.x = stage_.x.type;
     program.before = KindsOf(stage_.before);
@@ -49,7 +49,7 @@ void Planner::operator()(const Lookup& op) {
   const size_t size = SizeOf(stage_.y.type);
   const DataType bits =
       size == 1 ? DataType::kUint8 : (size == 2 ? DataType::kInt16 : DataType::kFp32);
-  AddPass({Kernel::kLookup, DataType::kUint8, bits},
+  AddPass({Kernel::kLookup, Narrow(group_size_), DataType::kUint8, bits},
           DivideUp(op.count, static_cast<int64_t>(kLookupVectors * kSlotBytes / size)),
           ElementwiseRecord{.count = Narrow(op.count)});
   recipe_.tables = {std::span(*op.table)};
@@ -61,9 +61,9 @@ size_t Recipe::table_bytes() const {
   return total;
 }
 
-Recipe MakeRecipe(const Stage& stage, int group_size) {
+Recipe MakeRecipe(const Stage& stage, const Capacity& capacity) {
   Recipe recipe;
-  std::visit(Planner(stage, group_size, recipe), stage.operation);
+  std::visit(Planner(stage, capacity, recipe), stage.operation);
   const auto* elementwise = std::get_if<Elementwise>(&stage.operation);
   recipe.before_offset =
       AddAttributes(elementwise != nullptr ? elementwise->steps : stage.before, recipe);

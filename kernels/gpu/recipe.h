@@ -3,6 +3,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -18,6 +19,22 @@ inline constexpr size_t kSlotBytes = 16;
 
 using AnyRecord =
     std::variant<ElementwiseRecord, LineRecord, MergeRecord, RoiRecord, SuppressionRecord>;
+
+// What a plan needs to know of a device.
+struct Capacity {
+  int largest_group = 0;  // A power of two from 64 to 1024.
+
+  // About as many lanes as keep it from waiting. With fewer, a launch takes as long as one lane, so
+  // work is spread thinly. The default suits a large GPU.
+  int64_t busy_lanes = 1 << 15;
+
+  // For all but the kernels that gain from the largest.
+  int usual_group() const { return std::min(largest_group, kUsualGroup); }
+
+  // A request with this many elements costs more than its launches, so it pays to give it kernels
+  // of its own. Smaller ones keep to a few, so that any mix of them shares a launch.
+  int64_t large() const { return 64 * busy_lanes; }
+};
 
 struct Recipe {
   struct Pass {
@@ -37,6 +54,6 @@ struct Recipe {
 
 // The recipe points into `stage`, which is not empty. It has no passes if a loop would be too long.
 // Its records are of use only if x, y and the scratch are each under 2^31 bytes.
-Recipe MakeRecipe(const Stage& stage, int group_size);
+Recipe MakeRecipe(const Stage& stage, const Capacity& capacity);
 
 }  // namespace opserve::kernels::gpu

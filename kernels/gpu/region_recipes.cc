@@ -1,11 +1,36 @@
 // Recipes for the operations on boxes: pooling and suppression.
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "kernels/gpu/planner.h"
 
 namespace opserve::kernels::gpu {
 namespace {
+
+constexpr int64_t kTileQuads = 16;
+constexpr double kWindowsFrom = 6;
+
+// Reading x in place costs about four loads for each one from a tile. Making tiles costs a launch
+// and a trip through the whole map.
+bool PaysToTile(const Pooling& op, const Capacity& capacity) {
+  const auto channels = static_cast<double>(op.channels);
+  const double share = static_cast<double>(op.boxes) / static_cast<double>(op.bins->images.size());
+  return share * op.bins->cells * channels >
+         static_cast<double>(capacity.large()) +
+             2 * static_cast<double>(op.images * op.cells()) * channels;
+}
+
+// Windows halve the loads along each side of a bin, and double the tiles.
+bool PaysToMakeWindows(const Pooling& op) {
+  const auto bins = static_cast<double>(std::ssize(op.bins->images) * op.bins_per_box());
+  return !op.weighted() && op.bins->cells > kWindowsFrom * bins &&
+         op.bins->cells > 8 * static_cast<double>(op.images * op.cells());
+}
+
+int64_t CountBands(const Pooling& op) {
+  return op.boxes * DivideUp(op.pooled_h, kBandRows) * op.pooled_w;
+}
 
 // A quotient rounds to a float above the threshold once it is past the middle between the first
 // such float and the one before.
@@ -46,36 +71,75 @@ RoiRecord Planner::AddBinTables(const Pooling& op) {
 }
 
 void Planner::operator()(const Pooling& op) {
-  const int64_t tile_quads =
-      std::min<int64_t>(PowerOfTwoFrom(DivideUp(op.channels, 4)), kRoiTileQuads);
-  const int64_t tiles = DivideUp(op.channels, 4 * tile_quads);
-  const int64_t bin_chunks =
-      DivideUp(op.bins_per_box(), group_size_ / tile_quads * kRoiBinsPerLane);
+  if (op.rule == BinRule::kResize) return AddResize(op);
+  if (!op.weighted() && op.cells() > kMostRankedCells) return;
+  const bool tiled = PaysToTile(op, capacity_);
+  const int64_t bins = op.bins_per_box();
+  const int64_t channel_quads = DivideUp(op.channels, 4);
+  // Lanes follow the order in which the cells lie, and a box with few bins fills up with channels.
+  const int64_t tile_quads = std::min(
+      PowerOfTwoFrom(channel_quads),
+      std::max(tiled || op.channels_last ? kTileQuads : 1, PowerOfTwoUpTo(group_size_ / bins)));
+  const int64_t tiles = DivideUp(channel_quads, tile_quads);
+  const int64_t lane_bins = std::clamp<int64_t>(
+      op.boxes * bins * channel_quads / (4 * capacity_.busy_lanes), 1, kRoiBinsPerLane);
+  // An odd number keeps the channels of the results in different banks.
+  const int64_t most_bins = group_size_ / tile_quads * lane_bins;
+  const int64_t group_bins = bins <= most_bins || most_bins < 16 ? most_bins : most_bins - 1;
+
   RoiRecord record = AddBinTables(op);
   record.tile_shift = Log2(tile_quads);
   record.tiles = Narrow(tiles);
-  record.bin_chunks = Narrow(bin_chunks);
+  record.windows = tiled && PaysToMakeWindows(op) ? 1 : 0;
+  record.group_bins = Narrow(group_bins);
+  record.bin_chunks = Narrow(DivideUp(bins, group_bins));
 
-  int64_t slots = op.images * op.cells() * tiles * tile_quads;
-  AddPass(ProgramFor(op.weighted() ? Kernel::kFloatTiles : Kernel::kRankTiles, kLoads), slots,
-          record);
-
-  const int64_t per_launch = op.weighted() ? kRoiTapsPerLaunch : kRoiCellsPerLaunch;
-  const int64_t launches = std::max<int64_t>(DivideUp(op.bins->largest_bin, per_launch), 1);
-  for (int64_t launch = 0; launch < launches; ++launch) {
-    record.first_cell = Narrow(launch * per_launch);
-    record.unfinished = launch + 1 < launches ? 1 : 0;
-    AddPass(ProgramFor(op.weighted() ? Kernel::kRoiAlign : Kernel::kRoiPool, kStores),
-            tiles * op.boxes * bin_chunks * group_size_, record);
+  const int64_t plane_slots = tiled ? op.images * op.cells() * tiles * tile_quads : 0;
+  int64_t slots = plane_slots << record.windows;
+  record.carries = Narrow(slots);
+  if (tiled) {
+    AddPass(ProgramFor(op.weighted() ? Kernel::kFloatTiles : Kernel::kRankTiles, kLoads),
+            plane_slots, record);
   }
-  if (launches > 1) slots += op.boxes * op.bins_per_box() * tiles * tile_quads;  // Results so far.
+
+  Program program =
+      ProgramFor(op.weighted() ? Kernel::kRoiAlign : Kernel::kRoiPool, tiled ? kStores : kBoth);
+  program.tiled = tiled;
+  // A bin that is one cell wide has the most blocks for its cells.
+  const int64_t per_launch = op.weighted() ? kRoiAverageBlocks : kRoiMaximumBlocks;
+  const int64_t launches = std::max<int64_t>(DivideUp(op.bins->largest_bin, 2 * per_launch), 1);
+  for (int64_t launch = 0; launch < launches; ++launch) {
+    record.first_block = Narrow(launch * per_launch);
+    record.unfinished = launch + 1 < launches ? 1 : 0;
+    AddGroups(program, tiles * op.boxes * record.bin_chunks, record);
+  }
+  if (launches > 1) slots += op.boxes * bins * tiles * tile_quads;
   recipe_.scratch_bytes = slots * kSlotBytes;
 }
 
+void Planner::AddResize(const Pooling& op) {
+  // A band takes some setting up, so a lane keeps many channels unless the device would be idle.
+  const int64_t bands = CountBands(op);
+  const int64_t side_by_side = op.channels_last ? std::min<int64_t>(op.channels / 2, 32) : 1;
+  const int64_t least =
+      std::max({side_by_side, 4 * capacity_.busy_lanes / bands, op.channels / 64, int64_t{1}});
+  const int64_t team = PowerOfTwoUpTo(std::min(least, op.channels));
+  RoiRecord record = AddBinTables(op);
+  record.team_shift = Log2(team);
+  AddPass(ProgramFor(Kernel::kResize, kBoth),
+          (op.channels_last ? bands : RoundUp(bands, group_size_)) * team, record);
+}
+
 void Planner::operator()(const ResizeArgmax& op) {
-  if (op.resize.channels > kMostChannelsInALoop) return;
-  AddPass(ProgramFor(Kernel::kResizeArgmax, kBoth), op.resize.boxes * op.resize.bins_per_box(),
-          AddBinTables(op.resize));
+  const Pooling& resize = op.resize;
+  if (resize.channels > kMostChannelsInALoop) return;
+  const int64_t bands = CountBands(resize);
+  const int64_t team =
+      std::min({PowerOfTwoFrom(2 * capacity_.busy_lanes / bands), PowerOfTwoUpTo(resize.channels),
+                group_size_ / kLanesInATransaction});
+  RoiRecord record = AddBinTables(resize);
+  record.team_shift = Log2(team);
+  AddPass(ProgramFor(Kernel::kResizeArgmax, kBoth), bands * team, record);
 }
 
 void Planner::operator()(const Suppression& op) {
@@ -83,33 +147,50 @@ void Planner::operator()(const Suppression& op) {
   constexpr int64_t kMostAnchors = 1 << 18;  // The groups in all launches grow with its square.
   if (op.classes > kMostChannelsInALoop || op.anchors > kMostAnchors) return;
   if (op.candidates) recipe_.tables = {std::as_bytes(std::span(*op.candidates))};
-  const int64_t blocks = DivideUp(op.anchors, group_size_);
-  const int64_t anchors = op.images * op.anchors;
+  const int64_t runs = DivideUp(op.anchors, group_size_);
+  const int64_t panel = runs == 1 ? group_size_ : capacity_.largest_group;
+  const int64_t panels = DivideUp(op.anchors, panel);
 
   // The merges size the scratch, which the first pass's record needs.
-  const Runs sorted = AddMerges(op.images, {op.anchors, 1}, op.anchors, 0);
-  const auto boxes = static_cast<int64_t>(recipe_.scratch_bytes / kSlotBytes);
-  recipe_.scratch_bytes += (2 * anchors + op.images * blocks) * kSlotBytes;
-  SuppressionRecord record = {.head = op.source == kCandidates ? 0 : (op.source == kYoloV5 ? 5 : 8),
-                              .first_image = Narrow(op.first_image),
-                              .images = Narrow(op.images),
-                              .anchors = Narrow(op.anchors),
-                              .classes = Narrow(op.classes),
-                              .class_agnostic = op.class_agnostic ? 1 : 0,
-                              .score_rank = ScoreRank(op.score_threshold),
-                              .capacity = Narrow(op.capacity),
-                              .boxes = Narrow(boxes),
-                              .tallies = Narrow(boxes + 2 * anchors),
-                              .entries = Narrow(sorted.slot),
-                              .line_entries = Narrow(sorted.length),
-                              .blocks = Narrow(blocks)};
+  const Runs sorted =
+      AddMerges(op.images, {runs, std::min(op.anchors, group_size_)}, op.anchors, 0);
+  const auto take_slots = [this](int64_t slots) {
+    return Narrow(static_cast<int64_t>(
+        std::exchange(recipe_.scratch_bytes, recipe_.scratch_bytes + slots * kSlotBytes) /
+        kSlotBytes));
+  };
+  const int64_t widest = std::min(op.anchors, panel);
+  SuppressionRecord record = {
+      .head = op.source == kCandidates ? 0 : (op.source == kYoloV5 ? 5 : 8),
+      .first_image = Narrow(op.first_image),
+      .images = Narrow(op.images),
+      .anchors = Narrow(op.anchors),
+      .classes = Narrow(op.classes),
+      .class_agnostic = op.class_agnostic ? 1 : 0,
+      .score_rank = ScoreRank(op.score_threshold),
+      .capacity = Narrow(op.capacity),
+      .boxes = take_slots(2 * op.images * op.anchors),
+      .tallies = take_slots(op.images * panels),
+      .masks = take_slots(DivideUp(op.images * widest * DivideUp(widest, 32), 4)),
+      .entries = Narrow(sorted.slot),
+      .line_entries = Narrow(sorted.length),
+      .panels = Narrow(panels)};
   SetCutoff(op, record);
-  AddPass(ProgramFor(Kernel::kCandidates, kLoads), anchors, record);
+  AddGroups(ProgramFor(Kernel::kCandidates, kLoads), op.images * runs, record);
   std::rotate(recipe_.passes.begin(), recipe_.passes.end() - 1, recipe_.passes.end());
 
-  for (; record.block < blocks; ++record.block) {
-    AddPass(ProgramFor(Kernel::kSuppress, kStores),
-            op.images * (blocks - record.block) * group_size_, record);
+  Program settle = ProgramFor(Kernel::kSettle, kStores);
+  settle.group_size = Narrow(panel);
+  for (; record.panel < panels; ++record.panel) {
+    const int64_t first = record.panel * panel;
+    const int64_t size = std::min(op.anchors - first, panel);
+    record.first_box = Narrow(first);
+    record.panel_size = Narrow(size);
+    record.kept_words = Narrow(DivideUp(std::min(first, op.capacity), 32));
+    AddGroups(ProgramFor(Kernel::kRivals, kNoHooks),
+              op.images * DivideUp(size, group_size_) * (record.kept_words + DivideUp(size, 32)),
+              record);
+    AddGroups(settle, op.images, record);
   }
 }
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from statistics import NormalDist
 from typing import Any
 
 import torch
@@ -334,7 +335,7 @@ def yolo_head(images: int, classes: int, anchors: int) -> Inputs:
     """About one anchor in twelve has a score over 0.25."""
     centres = 640 * torch.rand(images, 2, anchors)
     sides = 20 + 200 * torch.rand(images, 2, anchors)
-    shift = math.log(3) + float(torch.special.ndtri(torch.tensor(1 - 1 / (12 * classes))))
+    shift = math.log(3) + NormalDist().inv_cdf(1 - 1 / (12 * classes))
     scores = torch.sigmoid(torch.randn(images, classes, anchors) - shift)
     return {"x": torch.cat([centres, sides, scores], 1)}
 

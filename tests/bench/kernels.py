@@ -46,33 +46,31 @@ def expected_results(case: Case, inputs: Inputs, on_host: Inputs) -> list[torch.
     # torchvision's results on a GPU can differ from those on a CPU, which opserve promises.
     result = (case.expected or case.in_torch)(*(on_host if case.exact else inputs).values())
     results = result if isinstance(result, tuple) else (result,)
-    return [
-        y.to(torch.get_default_device(), y.dtype if y.dtype != torch.float64 else torch.float32)
-        for y in results
-    ]
+    device = next(iter(inputs.values())).device
+    return [(y.float() if y.dtype == torch.float64 else y).to(device) for y in results]
 
 
 def measure(
     case: Case, timers: list[KernelTimer], arguments: argparse.Namespace
 ) -> list[report.Result]:
     torch.manual_seed(arguments.seed + zlib.crc32(case.name.encode()))
-    inputs = case.make_inputs()
+    gpu = arguments.gpu
+    device = torch.device("cuda" if gpu else "cpu")
+    with device:
+        inputs = case.make_inputs()
     on_host = {name: x.cpu() for name, x in inputs.items()}
     expected = expected_results(case, inputs, on_host)
-    gpu = torch.get_default_device().type == "cuda"
 
     peers_us = {
         name: peers.time_us(run, gpu, arguments.rounds)
         for name in arguments.peers
         if (run := peers.PEERS[name](case, inputs))
     }
-    copy = peers.copy(sum(tensor.nbytes for tensor in (*inputs.values(), *expected)))
+    copy = peers.copy(sum(tensor.nbytes for tensor in (*inputs.values(), *expected)), device)
     copy_us = peers.time_us(copy, gpu, arguments.rounds)
 
     results = []
-    outputs = {
-        f"y{i}": torch.empty(y.shape, dtype=y.dtype, device="cpu") for i, y in enumerate(expected)
-    }
+    outputs = {f"y{i}": torch.empty(y.shape, dtype=y.dtype) for i, y in enumerate(expected)}
     for timer in timers:
         repeats = peers.repeats_for(max(copy_us, min(peers_us.values()) / 10))
         ours = timer.measure(case.model, on_host | outputs, arguments.rounds, repeats)
@@ -145,7 +143,6 @@ def choose_cases(arguments: argparse.Namespace) -> list[Case]:
 
 def main() -> None:
     arguments = parse_arguments()
-    torch.set_default_device("cuda" if arguments.gpu else "cpu")
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     peers.keep_freed_memory()
     timers = [

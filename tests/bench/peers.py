@@ -69,9 +69,9 @@ PEERS: dict[str, Callable[[Case, Inputs], Run | None]] = {
 VERSIONS = {module.__name__: module.__version__ for module in (torch, torchvision, onnxruntime)}
 
 
-def copy(moved_bytes: int) -> Run:
+def copy(moved_bytes: int, device: torch.device) -> Run:
     """Reads and writes `moved_bytes` in all."""
-    source = torch.rand(max(moved_bytes // 8, 1))
+    source = torch.rand(max(moved_bytes // 8, 1), device=device)
     return partial(torch.empty_like(source).copy_, source)
 
 

@@ -1,6 +1,6 @@
 opserve_add_test(unit_test
   SOURCES batcher_test.cc chain_test.cc devices_test.cc engine_test.cc fake_device.cc gpu_test.cc
-          model_test.cc pieces_test.cc testing.cc
+          model_test.cc pieces_test.cc recipe_test.cc testing.cc
   LIBRARIES opserve_engine)
 
 # Optimizing the tests would take far longer than running them.

@@ -19,8 +19,9 @@ using testing::ElementsAre;
 
 // What a FakeGpu is told to do, and what it has seen.
 struct Script {
-  Gpu::Limits limits = {.max_arena_bytes = 1 << 20, .max_group_size = 256};
-  int kernel_group_limit = 256;
+  Gpu::Limits limits = {
+      .max_arena_bytes = 1 << 20, .max_group_size = 1024, .shared_bytes = 32 << 10};
+  int kernel_group_limit = 1024;
   std::function<void(const Program&)> on_build = [](const Program&) {};
   absl::Status build_status;
   absl::Status execute_status;
@@ -37,13 +38,12 @@ class FakeGpu final : public Gpu {
 
   Limits limits() const override { return script_.limits; }
 
-  absl::StatusOr<std::unique_ptr<Executable>> Build(const Program& program,
-                                                    int group_size) override {
-    EXPECT_LE(group_size, script_.limits.max_group_size);
-    EXPECT_THAT(group_size, testing::AnyOf(64, 128, 256));
+  absl::StatusOr<std::unique_ptr<Executable>> Build(const Program& program) override {
+    EXPECT_LE(program.group_size, script_.limits.max_group_size);
+    EXPECT_THAT(program.group_size, testing::AnyOf(64, 128, 256, 512, 1024));
     script_.on_build(program);
     if (!script_.build_status.ok()) return script_.build_status;
-    if (group_size > script_.kernel_group_limit) return absl::OutOfRangeError("registers");
+    if (program.group_size > script_.kernel_group_limit) return absl::OutOfRangeError("registers");
     script_.built.push_back(program.Name());
     return std::make_unique<Built>(program, script_.live_programs);
   }

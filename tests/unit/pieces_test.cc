@@ -17,7 +17,7 @@ using Bytes = std::vector<std::byte>;
 constexpr int kGroupSize = 64;
 
 std::optional<std::vector<Piece>> CutTo(const Job& job, size_t preferred_bytes, size_t max_bytes) {
-  return Cut(job.stages[0], {preferred_bytes, max_bytes, kGroupSize});
+  return Cut(job.stages[0], {preferred_bytes, max_bytes, {kGroupSize}});
 }
 
 Bytes RunOnCpu(const kernels::Stage& stage, const std::byte* x) {
@@ -27,7 +27,7 @@ Bytes RunOnCpu(const kernels::Stage& stage, const std::byte* x) {
 }
 
 size_t LargestArena(const Piece& piece) {
-  const kernels::gpu::Recipe recipe = kernels::gpu::MakeRecipe(piece.stage, kGroupSize);
+  const kernels::gpu::Recipe recipe = kernels::gpu::MakeRecipe(piece.stage, {kGroupSize});
   return std::max({piece.x.bytes() + recipe.table_bytes(), piece.y.bytes(), recipe.scratch_bytes});
 }
 
@@ -134,7 +134,7 @@ TEST(Pieces, SoftmaxOfColumns) {
 }
 
 TEST(Pieces, RoiPoolInBothLayouts) {
-  constexpr size_t kOneChannel = 2 * 6 * 7 * kernels::gpu::kSlotBytes;
+  constexpr size_t kOneChannel = 2 * 6 * 7 * sizeof(float) + 64;  // With the bins of a box.
   for (const auto& [layout, shape] :
        {std::pair{"nchw", Shape{2, 11, 6, 7}}, std::pair{"nhwc", Shape{2, 6, 7, 11}}}) {
     SCOPED_TRACE(layout);

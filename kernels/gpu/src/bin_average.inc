@@ -1,26 +1,27 @@
-// The bins of roi_align and resize, for roi_bins.inc. Tiles hold floats.
+// The bins of roi_align, for roi_bins.inc. Tiles hold floats, and ranges count taps.
 
+#define HAS_WINDOWS 0
+#define kBlocksPerLaunch kRoiAverageBlocks
 #define kNeutral 0
-#define ToTile PackFloat
+#define ToTile(real, cell) PackFloat(real)
 #define FromTile UnpackFloat
 
-FUNCTION int4 FoldBin(Memory memory, Record record, int2 rows, int2 columns, int origin,
-                      int4 before) {
-  int count = min(rows.y * columns.y - record.first_cell, kRoiTapsPerLaunch);
-  int row = 0;
-  if (record.first_cell > 0 && count > 0) row = record.first_cell / columns.y;
-  int column = record.first_cell - row * columns.y;
-
-  // One flat loop, so that lanes whose bins have different shapes stay in step.
-  float4 sum = Float4(0.0f, 0.0f, 0.0f, 0.0f);
-  for (int i = 0; i < count; ++i) {
-    Tap down = TapAt(memory, record, rows.x + row);
-    Tap across = TapAt(memory, record, columns.x + column);
-    int slot = origin + ((down.cell * record.width + across.cell) << record.tile_shift);
-    sum += down.weight * across.weight * UnpackFloats(scratch_slots[slot]);
-    bool row_ends = ++column == columns.y;
-    row += row_ends ? 1 : 0;
-    column = row_ends ? 0 : column;
-  }
-  return PackFloats(UnpackFloats(before) + sum);
+FUNCTION int2 CellsOf(Memory memory, Record record, int2 taps) {
+  return Int2(TapAt(memory, record, taps.x).cell, TapAt(memory, record, taps.y).cell);
 }
+
+// A last odd tap comes twice, at half its weight. A weight of 0 would turn infinity into NaN.
+FUNCTION float4 Blend(Memory memory, Record record, int2 taps, float4 first, float4 second) {
+  float share = taps.x == taps.y ? 0.5f : 1.0f;
+  return share * TapAt(memory, record, taps.x).weight * first +
+         share * TapAt(memory, record, taps.y).weight * second;
+}
+
+FUNCTION int4 FoldBlock(Memory memory, Record record, int2 rows, int2 columns, int4 folded, int4 a,
+                        int4 b, int4 c, int4 d) {
+  float4 upper = Blend(memory, record, columns, UnpackFloats(a), UnpackFloats(b));
+  float4 lower = Blend(memory, record, columns, UnpackFloats(c), UnpackFloats(d));
+  return PackFloats(UnpackFloats(folded) + Blend(memory, record, rows, upper, lower));
+}
+
+FUNCTION int4 JoinParts(int4 a, int4 b) { return PackFloats(UnpackFloats(a) + UnpackFloats(b)); }

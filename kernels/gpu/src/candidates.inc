@@ -1,14 +1,8 @@
 // The first launch of nms and detect. A lane makes one anchor's box, as two slots: its corners,
-// then its label and score. It also writes the anchor's entry for merge.inc to sort.
+// then its label and score. A group sorts its anchors' entries into a run for merge.inc.
 
-SHARED_WORDS(1);
-
-FUNCTION void Run(Memory memory, Record record, int group, int lane) {
-  int item = group * GROUP_SIZE + lane;
-  int image = item / record.anchors;
-  if (image >= record.images) return;
-  int anchor = item - image * record.anchors;
-
+FUNCTION int2 MakeCandidate(Memory memory, Record record, int image, int anchor) {
+  int item = image * record.anchors + anchor;
   float fields[4];
   float4 corners;
   int rank = kNoRank;
@@ -41,9 +35,29 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   }
 
   float score = RealOfSelectionRank(rank);
-  int box = record.header.scratch + record.boxes + 2 * item;
+  int box = SlotOfBox(record, image, anchor);
   scratch_slots[box] = PackFloats(corners);
   scratch_slots[box + 1] = Int4(label, PackFloat(score), 0, 0);
   bool passes = rank > record.score_rank && !has_nan && !IsNan(score);
-  scratch_slots[record.header.scratch + item] = Int4(passes ? rank : kNoRank, anchor, 0, 0);
+  return Int2(passes ? rank : kNoRank, anchor);
+}
+
+FUNCTION void Run(Memory memory, Record record, int group, int lane) {
+  int runs = (record.anchors + GROUP_SIZE - 1) / GROUP_SIZE;
+  int image = group / runs;
+  int anchor = (group - image * runs) * GROUP_SIZE + lane;
+  if (lane == 0) shared_words[kNotes] = 0u;
+  Barrier();
+  if (anchor < record.anchors) {
+    int2 entry = MakeCandidate(memory, record, image, anchor);
+    if (entry.x != kNoRank) PutEntry(memory, ToInt(AddShared(kNotes, 1u)), entry);
+  }
+  Barrier();
+  int count = ToInt(shared_words[kNotes]);
+  SortEntries(memory, lane, count);
+
+  int run_length = min(record.anchors, GROUP_SIZE);
+  if (lane >= run_length) return;
+  scratch_slots[record.header.scratch + group * run_length + lane] =
+      AsSlot(lane < count ? EntryAt(memory, lane) : kNoEntry, NoMass());
 }

@@ -71,6 +71,11 @@ FUNCTION int LeadingZeros(int x) { return clz(x); }
 // The high word of a * b, in .x, and the low word in .y.
 FUNCTION int2 MultiplyWide(int a, int b) { return (int2)(mul_hi(a, b), as_int((uint)a * (uint)b)); }
 
+// a * b / 2^32, with halves rounded up, plus `addend`.
+FUNCTION uint RoundedHigh(uint a, uint b, uint addend) {
+  return ((ulong)a * b + upsample(addend, 0x80000000u)) >> 32;
+}
+
 // These work without cl_khr_fp16, and on private memory they are single instructions.
 #define HAS_HALF_CONVERSIONS
 FUNCTION float HalfToFloat(uint bits) {

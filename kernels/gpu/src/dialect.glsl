@@ -77,4 +77,12 @@ int2 MultiplyWide(int a, int b) {
   imulExtended(a, b, high, low);
   return int2(high, low);
 }
+
+// a * b / 2^32, with halves rounded up, plus `addend`.
+uint RoundedHigh(uint a, uint b, uint addend) {
+  uint high;
+  uint low;
+  umulExtended(a, b, high, low);
+  return high + (low >> 31) + addend;
+}
 #endif

@@ -1,70 +1,66 @@
 // How softmax and selection spread lines over lanes.
 //
-// A team of lanes holds a line in registers, or a chunk of a line that is too long for that. A
-// group has as many teams as fit. For rows, a team's lanes are neighbours; for COLUMNS, the teams
-// are. Either way, neighbouring lanes touch neighbouring memory.
+// A team of lanes holds a line in registers, LINE_QUADS or fewer to a lane, or a chunk of a line
+// that is too long for that. A group has as many teams as fit. Neighbouring lanes always touch
+// neighbouring memory: for kRows a team's lanes are neighbours, and for kColumns the teams are.
+// kShortRows would straddle too many quads, so a group's rows cross shared memory together.
+
+#ifndef kOwnWords  // Shared memory that the kernel declared for itself, ahead of kLineWords.
+#define kOwnWords 0
+SHARED_WORDS(kLineWords);
+#endif
+
+#define kHeld (4 * LINE_QUADS)
+
+#define QuadsOf(record) (FILL == kLoose ? record.quads : LINE_QUADS)
 
 // Where a lane stands.
 STRUCT(Seat) {
   int lane;
+  int team;
   int team_size;
   int spacing;  // Between the lanes of a team.
   int member;
   int line;
   int chunk;
   int extent;    // The line's length; 0 for a team that has no line.
-  int start;     // The line's first element.
+  int start;     // The line's first element; for kShortRows, counted from the group's.
   int position;  // In the line, of the lane's first element.
+  int held;      // How many of the lane's elements come before the line's end.
 };
+
+FUNCTION Seat MovedTo(Record record, Seat seat, int position) {
+  int left = max(seat.extent - position, 0);
+  int whole_quads = left >> (2 + record.team_shift);
+  seat.position = position;
+  seat.held = min(4 * whole_quads + min(left & (4 * seat.team_size - 1), 4), 4 * QuadsOf(record));
+  return seat;
+}
 
 FUNCTION Seat SeatOf(Record record, int group, int lane) {
   Seat seat;
   int teams = GROUP_SIZE >> record.team_shift;
+  bool columns = LAYOUT == kColumns;
   seat.lane = lane;
+  seat.team = columns ? lane & (teams - 1) : lane >> record.team_shift;
   seat.team_size = 1 << record.team_shift;
-  seat.spacing = COLUMNS == 1 ? teams : 1;
-  seat.member =
-      COLUMNS == 1 ? (lane << record.team_shift) / GROUP_SIZE : lane & (seat.team_size - 1);
+  seat.spacing = columns ? teams : 1;
+  seat.member = columns ? (lane << record.team_shift) / GROUP_SIZE : lane & (seat.team_size - 1);
   seat.chunk = PASS == kWholeLines ? 0 : group % record.chunks;
-  int line = (PASS == kWholeLines ? group : group / record.chunks) * teams +
-             (COLUMNS == 1 ? lane & (teams - 1) : lane >> record.team_shift);
+  int line = (PASS == kWholeLines ? group : group / record.chunks) * teams + seat.team;
   seat.extent = line < record.lines ? record.line_length : 0;
   seat.line = min(line, record.lines - 1);
-  seat.position = 4 * (seat.chunk * kLineQuads * seat.team_size + seat.member);
-#if COLUMNS
-  int outer = seat.line / record.inner;
-  seat.start = seat.line + outer * (record.line_length - 1) * record.inner;
+  int position = 4 * (seat.chunk * record.trips * QuadsOf(record) * seat.team_size + seat.member);
+#if LAYOUT == kColumns
+  seat.start = seat.line + seat.line / record.inner * (record.line_length - 1) * record.inner;
+#elif LAYOUT == kShortRows
+  seat.start = seat.team * record.line_length;
 #else
   // Quads are aligned in memory, so the first may begin before its row.
   seat.start = seat.line * record.line_length;
-  seat.position -= seat.start & 3;
+  position -= seat.start & 3;
 #endif
-  return seat;
-}
-
-FUNCTION bool InLine(Seat seat, int position) { return ToUint(position) < ToUint(seat.extent); }
-
-FUNCTION bool QuadInLine(Seat seat, int position) {
-  return position >= 0 && position + 3 < seat.extent;
-}
-
-FUNCTION int ElementAt(Record record, Seat seat, int position) {
-  return seat.start + (COLUMNS == 1 ? position * record.inner : position);
-}
-
-// The bits of the four elements from `position` on. Those outside the line are arbitrary.
-FUNCTION uint4 LoadQuad(Memory memory, Record record, Seat seat, int position) {
-  int last = record.line_length - 1;
-#if COLUMNS
-  uint bits[4];
-  UNROLL for (int k = 0; k < 4; ++k) {
-    bits[k] =
-        LoadElementBits(memory, record.header.x + ElementAt(record, seat, min(position + k, last)));
-  }
-  return Uint4(bits[0], bits[1], bits[2], bits[3]);
-#else
-  return UnpackQuad(LoadVector(memory, (record.header.x + seat.start + min(position, last)) >> 2));
-#endif
+  return MovedTo(record, seat, position);
 }
 
 // In the line, of the lane's element `i`.
@@ -72,14 +68,55 @@ FUNCTION int PositionOf(Seat seat, int i) {
   return seat.position + (i & ~3) * seat.team_size + (i & 3);
 }
 
+// A team that has no line may take the last one's elements for its own.
+FUNCTION bool InLine(Seat seat, int i) {
+  bool begun = LAYOUT != kRows || i >= 3 || seat.position + i >= 0;
+  return begun && ((FILL == kTight && i < kHeld - 4) || i < seat.held);
+}
+
+FUNCTION int ElementAt(Record record, Seat seat, int position) {
+  return seat.start + (LAYOUT == kColumns ? position * record.inner : position);
+}
+
+// Where shared memory has an element of the group's short rows. The gaps keep rows whose length is
+// a power of two out of each other's banks.
+FUNCTION int StagedWord(int element) {
+  return kOwnWords + 2 * GROUP_SIZE + element + (element >> 5);
+}
+
+// For kRows: the vector that is the lane's quad `j`, in a tensor that starts at element `tensor`.
+FUNCTION int VectorOf(Seat seat, int tensor, int j) {
+  return ((tensor + seat.start + seat.position) >> 2) + j * seat.team_size;
+}
+
+// The bits of the lane's quad `j`. Those outside the line are arbitrary.
+FUNCTION uint4 LoadQuad(Memory memory, Record record, Seat seat, int j) {
+  int last = record.line_length - 1;
+#if LAYOUT == kRows
+  int last_vector = (record.header.x + seat.start + last) >> 2;
+  return UnpackQuad(LoadVector(memory, min(VectorOf(seat, record.header.x, j), last_vector)));
+#else
+  int position = PositionOf(seat, 4 * j);
+  uint bits[4];
+  UNROLL for (int k = 0; k < 4; ++k) {
+#if LAYOUT == kColumns
+    bits[k] =
+        LoadElementBits(memory, record.header.x + ElementAt(record, seat, min(position + k, last)));
+#else
+    bits[k] = shared_words[StagedWord(seat.start + position + k)];
+#endif
+  }
+  return Uint4(bits[0], bits[1], bits[2], bits[3]);
+#endif
+}
+
 // Declares `loaded`, the bits of the lane's quads. All loads are in flight before the first is
 // needed.
-#define LOAD_QUADS(loaded, memory, record, seat)                           \
-  uint4 loaded[kLineQuads];                                                \
-  UNROLL for (int j = 0; j < kLineQuads; ++j) {                            \
-    loaded[j] = Splat(0u);                                                 \
-    if (GUARDS_LOADS == 0 || j < record.quads)                             \
-      loaded[j] = LoadQuad(memory, record, seat, PositionOf(seat, 4 * j)); \
+#define LOAD_QUADS(loaded, memory, record, seat)                                                 \
+  uint4 loaded[LINE_QUADS];                                                                      \
+  UNROLL for (int j = 0; j < LINE_QUADS; ++j) {                                                  \
+    loaded[j] = Splat(0u);                                                                       \
+    if (GUARDS_LOADS == 0 || j < QuadsOf(record)) loaded[j] = LoadQuad(memory, record, seat, j); \
   }
 
 FUNCTION uint Combine(int how, uint a, uint b) {
@@ -88,30 +125,46 @@ FUNCTION uint Combine(int how, uint a, uint b) {
   return ToUint(how == kIntMaximum ? max(ToInt(a), ToInt(b)) : min(ToInt(a + b), kFullSum));
 }
 
+// Where `lane` leaves its value for the others, in one of two banks.
+FUNCTION int MeetingWord(int bank, int lane) { return kOwnWords + bank * GROUP_SIZE + lane; }
+
 // Combines `value` with those of the lanes whose numbers differ from this one's by `step`, and by
-// its multiples below `end`. They meet in half `bank` of shared memory.
+// its multiples below `end`.
 FUNCTION uint Exchange(Memory memory, int lane, int bank, int step, int end, int how, uint value) {
-  int base = kTableWords + bank * GROUP_SIZE;
-  shared_words[base + lane] = value;
+  shared_words[MeetingWord(bank, lane)] = value;
   Barrier();
   for (int offset = step; offset < end; offset += step) {
-    value = Combine(how, value, shared_words[base + (lane ^ offset)]);
+    value = Combine(how, value, shared_words[MeetingWord(bank, lane ^ offset)]);
   }
   return value;
 }
+
+#ifdef SHUFFLE_LANES
+// The same among lanes that can shuffle, for a `step` and an `end` that are powers of two.
+FUNCTION uint Butterfly(int step, int end, int how, uint value) {
+  UNROLL for (int offset = 1; offset < SHUFFLE_LANES; offset *= 2) {
+    uint other = ShuffleXor(value, offset);
+    if (offset >= step && offset < end) value = Combine(how, value, other);
+  }
+  return value;
+}
+#endif
 
 // The team's values combined, for each of its lanes. Calls alternate between `turn` 0 and 1, so
 // that one barrier for each exchange is enough.
 FUNCTION uint ReduceTeam(Memory memory, Seat seat, int turn, int how, uint value) {
   int end = seat.team_size * seat.spacing;
 #ifdef SHUFFLE_LANES
-  UNROLL for (int offset = 1; offset < SHUFFLE_LANES; offset *= 2) {
-    uint other = ShuffleXor(value, offset);
-    if (offset >= seat.spacing && offset < end) value = Combine(how, value, other);
-  }
+  if (seat.team_size == 1) return value;
+  value = Butterfly(seat.spacing, end, how, value);
   int step = max(seat.spacing, SHUFFLE_LANES);
-  if (step >= end && kTableWords == 0) return value;  // A table needs the barrier all the same.
-  return Exchange(memory, seat.lane, turn, step, end, how, value);
+  if (step >= end) return value;
+  if (LAYOUT == kColumns) return Exchange(memory, seat.lane, turn, step, end, how, value);
+  // Each lane fetches the result of one of the team's warps.
+  int warps = end / SHUFFLE_LANES;
+  Exchange(memory, seat.lane, turn, end, end, how, value);
+  int source = seat.lane ^ ((seat.lane & (warps - 1)) * SHUFFLE_LANES);
+  return Butterfly(1, warps, how, shared_words[MeetingWord(turn, source)]);
 #else
   int step = 16 * seat.spacing;
   value = Exchange(memory, seat.lane, 0, seat.spacing, min(step, end), how, value);

@@ -17,11 +17,13 @@ STRUCT(Memory) {
 #define y_vectors ((global YVector*)memory.y_arena)
 #define scratch_slots (memory.scratch_arena)
 // One word of a slot. Through the slot, a compiler may touch the words that other lanes own too.
-#define ScratchWord(slot, word) (((global int*)memory.scratch_arena)[4 * (slot) + (word)])
+#define ScratchWordAt(index) (((global int*)memory.scratch_arena)[index])
+#define ScratchWord(slot, word) ScratchWordAt(4 * (slot) + (word))
 #define shared_words (memory.group_memory)
 
 #define SHARED_WORDS(count) enum { kSharedWords = count }
 #define Barrier() barrier(CLK_LOCAL_MEM_FENCE)
+#define AddShared(index, value) atomic_add(shared_words + (index), value)  // Gives the old word.
 
 #define JOIN_TOKENS(a, b) a##b
 #define UNSIGNED(bits) JOIN_TOKENS(Bits, bits)
@@ -55,7 +57,7 @@ FUNCTION uint SharedElementBits(Memory memory, int index) {
       global const uint* restrict input_arena, global const uint* restrict x_arena, \
       global uint* restrict y_arena, global uint* restrict output_arena,            \
       global int4* restrict scratch_arena, int record_word, int record_count) {     \
-    local uint group_memory[kSharedWords];                                          \
+    local uint group_memory[kSharedWords] __attribute__((aligned(16)));             \
     const Memory memory = {(global const Record*)(input_arena + record_word),       \
                            input_arena,                                             \
                            x_arena,                                                 \

@@ -19,7 +19,9 @@ layout(location = 1) uniform int launch_first_group;  // A long launch takes sev
 
 #define Memory int
 #define ScratchWord(slot, word) scratch_slots[slot][word]
+#define ScratchWordAt(index) ScratchWord((index) >> 2, (index)&3)
 #define SHARED_WORDS(count) shared uint shared_words[count]
+#define AddShared(index, value) atomicAdd(shared_words[index], value)
 
 void Barrier() {
   memoryBarrierShared();

@@ -1,6 +1,6 @@
-// One level of a merge sort that keeps only the best. An entry is a slot: its rank, its position,
-// and for a softmax the peak and sum of all that its run came from. A lane moves one entry, to the
-// place that a binary search of the other run shows. Ties go to the earlier run.
+// One level of a merge sort that keeps only the best. A slot holds an entry, and the mass of all
+// that its run came from. A lane moves one, to the place that a binary search of the other run
+// shows. Ties go to the earlier run.
 
 SHARED_WORDS(1);
 
@@ -16,9 +16,8 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int other = runs + (run ^ 1) * record.run_length;
 
   // An odd run is paired with one that holds nothing.
-  int4 nothing = Int4(kNoRank, 0, PackFloat(-kLargestFinite), 0);
   bool has_other = (run ^ 1) < record.runs;
-  int4 entry = nothing;
+  int4 entry = AsSlot(kNoEntry, NoMass());
   if (run < record.runs) entry = scratch_slots[runs + run * record.run_length + index];
 
   int ahead = 0;
@@ -34,11 +33,8 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   if (index + ahead >= record.merged_length) return;
 
   if (record.beta > 0.0f && has_other) {
-    int4 theirs = scratch_slots[other];
-    float peak = Max(UnpackFloat(entry.z), UnpackFloat(theirs.z));
-    float sum = RescaleSum(UnpackFloat(entry.w), UnpackFloat(entry.z), peak, record.beta) +
-                RescaleSum(UnpackFloat(theirs.w), UnpackFloat(theirs.z), peak, record.beta);
-    entry = Int4(entry.x, entry.y, PackFloat(peak), PackFloat(sum));
+    entry =
+        AsSlot(entry.xy, Join(MassInSlot(entry), MassInSlot(scratch_slots[other]), record.beta));
   }
   int merged = record.target + (line * pairs + (run >> 1)) * record.merged_length;
   scratch_slots[record.header.scratch + merged + index + ahead] = entry;

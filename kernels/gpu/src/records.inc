@@ -5,19 +5,35 @@
 // A quad is four neighbouring elements, the unit that a lane loads and stores.
 #define kElementwiseQuads 4  // For each lane.
 #define kLookupVectors 4     // 16-byte stores for each lane.
-#define kLineQuads 8         // The most that a lane holds in registers.
-#define kRoiTileQuads 8      // The most quads of channels for one group.
-#define kRoiBinsPerLane 2
+#define kRoiBinsPerLane 4
+#define kBandRows 8  // Pixels of one column that a lane of a resize takes.
+
+// What the shared memory of a group holds. Every kernel fits 16 KiB in groups of 128 lanes, and 32
+// KiB in larger ones.
+#define kUsualGroup 256
+#define SORTER_ENTRIES(group_size) ((group_size) < kUsualGroup ? 1024 : 2048)
+#define kLineWords ((LAYOUT == kShortRows ? 19 : 2) * GROUP_SIZE)
 
 // llvmpipe silently ends a shader's loops after 65,535 iterations in all, and display drivers end
-// long launches. So a larger bin takes several launches.
-#define kRoiCellsPerLaunch 8192
-#define kRoiTapsPerLaunch 1024  // Fewer, since a longer float32 sum would drift.
+// long launches. So a bin of more blocks than this takes several launches.
+#define kRoiMaximumBlocks 4096
+#define kRoiAverageBlocks 512  // Fewer, since a longer float32 sum would drift.
 #define kMostChannelsInALoop 16384
+#define kMostRankedCells 0x800000  // See bin_maximum.inc.
 
 #define kTextureWidth 2048  // The most that every OpenGL ES 3.0 device allows.
 
-// The launches of a softmax.
+// How lines lie in memory, and reach their lanes.
+#define kRows 0
+#define kColumns 1
+#define kShortRows 2
+
+// What a kernel on lines knows of its lanes' quads.
+#define kLoose 0  // A lane holds as many as the record says.
+#define kFull 1   // It holds LINE_QUADS, so there are no branches between them.
+#define kTight 2  // Also, only its last can reach the line's end.
+
+// The launches of a softmax, or of an argmax.
 #define kWholeLines 0
 #define kChunkPeaks 1
 #define kChunkSums 2
@@ -60,11 +76,13 @@ STRUCT(LineRecord) {
   int inner;
   int team_shift;  // A team of 2^team_shift lanes holds one line, or one chunk of it.
   int chunks;      // In a line.
-  int quads;       // For each lane.
+  int quads;       // That a lane holds at once.
+  int trips;       // How often it loads that many. Only select_many.inc takes more than one.
   float beta;
-  int k;        // For a selection: how many to take from each chunk.
-  int flip;     // See SelectionRank.
-  int entries;  // Where a line's sorted entries are in scratch, as a distance from header.scratch.
+  int k;           // For a selection: how many to take from each chunk.
+  int flip;        // See SelectionRank.
+  int sort_limit;  // A selection narrows its candidates down to this many, and sorts them.
+  int entries;     // Where the lines' merged entries are, as a distance from header.scratch.
 };
 
 // Merges pairs of sorted runs of entries, each of `run_length`, into runs of `merged_length`.
@@ -90,12 +108,16 @@ STRUCT(SuppressionRecord) {
   int class_agnostic;
   int score_rank;  // The highest selection rank that does not pass.
   int capacity;
-  int boxes;         // These three are distances from header.scratch: two slots for each anchor,
-  int tallies;       // one for each block,
+  int boxes;         // These four are distances from header.scratch: two slots for each anchor,
+  int tallies;       // one for each panel,
+  int masks;         // the current panel's rivalries,
   int entries;       // and the sorted entries,
   int line_entries;  // of which each image has this many.
-  int blocks;
-  int block;  // The one that this launch settles.
+  int panels;
+  int panel;       // The one that this launch is for,
+  int first_box;   // where it starts in the sorted entries,
+  int panel_size;  // and how many it has.
+  int kept_words;  // Enough words for a bit for each box that earlier panels can have kept.
   // An IoU rounds to a float above the threshold once it is above this cutoff.
   int cutoff_significand;  // Of 25 bits.
   int cutoff_exponent;
@@ -110,13 +132,17 @@ STRUCT(RoiRecord) {
   int cells;
   int width;
   int channels_last;
-  int tile_shift;  // A tile is 2^tile_shift quads of channels.
-  int tiles;
   int boxes;
   int pooled_h;
   int pooled_w;
   int first_tap;
-  int bin_chunks;  // Groups for one box and tile.
-  int first_cell;  // The part of each bin for this launch starts here.
-  int unfinished;  // Whether another launch follows.
+  int tile_shift;  // A tile is 2^tile_shift quads of channels.
+  int tiles;
+  int windows;      // 1 if a tile has a second plane, with the maximum of each 2 by 2 cells.
+  int group_bins;   // The bins of one box and tile that a group takes,
+  int bin_chunks;   // and the groups that this makes.
+  int first_block;  // The part of each bin for this launch starts here.
+  int unfinished;   // Whether another launch follows,
+  int carries;      // and where the results so far wait for it, as a distance from header.scratch.
+  int team_shift;   // In a resize, 2^team_shift lanes share the channels of a pixel.
 };

@@ -1,37 +1,41 @@
-// resize and argmax over channels in one. A lane takes a pixel of the result through all channels;
-// the map is small beside the result, so its cells come from the cache.
+// resize and argmax over channels in one. If there are few bands, a team of lanes shares the
+// channels of each.
 
-SHARED_WORDS(1);
+// NaN is the largest.
+FUNCTION bool Outranks(float a, float b) { return !IsNan(b) && (IsNan(a) || a > b); }
 
 FUNCTION void Run(Memory memory, Record record, int group, int lane) {
-  int pixel = group * GROUP_SIZE + lane;
-  int all_rows = pixel / record.pooled_w;
-  int box = all_rows / record.pooled_h;
-  if (box >= record.boxes) return;
-  int row_taps = RangeOf(memory, record, box, all_rows - box * record.pooled_h).x;
-  int column_taps =
-      RangeOf(memory, record, box, record.pooled_h + pixel - all_rows * record.pooled_w).x;
-  Tap upper = TapAt(memory, record, row_taps);
-  Tap lower = TapAt(memory, record, row_taps + 1);
-  Tap left = TapAt(memory, record, column_taps);
-  Tap right = TapAt(memory, record, column_taps + 1);
+  int team_size = 1 << record.team_shift;
+  int teams = GROUP_SIZE >> record.team_shift;
+  int team = lane & (teams - 1);
+  int member = (lane << record.team_shift) / GROUP_SIZE;
+  Band band = BandAt(memory, record, group * teams + team);
 
-  int cell_stride = record.channels_last == 1 ? record.channels : 1;
-  int at = ImageOf(memory, record, box) * record.channels * record.cells +
-           (upper.cell * record.width + left.cell) * cell_stride;
-  int across = (right.cell - left.cell) * cell_stride;
-  int down = (lower.cell - upper.cell) * record.width * cell_stride;
-  int peak = kNoRank;
-  int best = 0;
-  for (int channel = 0; channel < record.channels; ++channel) {
-    float above = left.weight * LoadReal(memory, record.header, at) +
-                  right.weight * LoadReal(memory, record.header, at + across);
-    float below = left.weight * LoadReal(memory, record.header, at + down) +
-                  right.weight * LoadReal(memory, record.header, at + down + across);
-    int rank = SelectionRank(upper.weight * above + lower.weight * below, 0);
-    best = rank > peak ? channel : best;
-    peak = max(peak, rank);
-    at += record.channels_last == 1 ? 1 : record.cells;
+  float peaks[kBandRows];
+  int best[kBandRows];
+  UNROLL for (int i = 0; i < kBandRows; ++i) {
+    peaks[i] = -kInfinity;
+    best[i] = member;
   }
-  StoreIndex(memory, record.header, pixel, best);
+  for (int channel = member; channel < record.channels; channel += team_size) {
+    Pixels pixels = Interpolate(memory, record, band, channel);
+    UNROLL for (int i = 0; i < kBandRows; ++i) {
+      bool wins = Outranks(pixels.values[i], peaks[i]);
+      best[i] = wins ? channel : best[i];
+      peaks[i] = wins ? pixels.values[i] : peaks[i];
+    }
+  }
+
+  UNROLL for (int i = 0; i < kBandRows; ++i) {
+    PutEntry(memory, i * GROUP_SIZE + lane, Int2(SelectionRank(peaks[i], 0), best[i]));
+  }
+  Barrier();
+  for (int i = member; i < band.rows; i += team_size) {
+    int2 winner = kNoEntry;
+    for (int rival = team; rival < GROUP_SIZE; rival += teams) {
+      int2 entry = EntryAt(memory, i * GROUP_SIZE + rival);
+      if (Precedes(entry, winner)) winner = entry;
+    }
+    StoreIndex(memory, record.header, band.pixel + i * record.pooled_w, winner.y);
+  }
 }

@@ -1,45 +1,102 @@
-// Pools the tiles that roi_tiles.inc made, with the FoldBin of bin_maximum.inc or bin_average.inc,
-// which folds this launch's part of a bin into what came before.
+// Pools bins, with the arithmetic of bin_maximum.inc or bin_average.inc. With TILED, the cells come
+// from roi_tiles.inc, and else straight from x.
 //
-// A group takes one tile of channels and some bins of one
-// box; a lane takes a quad of channels in a few bins. The results cross shared memory, to leave in
-// y's order. Groups go box by box within a tile, which therefore stays in cache.
+// A group takes one tile of channels and some bins of one box; a lane takes a quad of channels in a
+// few bins. The results cross shared memory, to leave in y's order.
 
 SHARED_WORDS(4 * GROUP_SIZE * kRoiBinsPerLane);
 
+FUNCTION int4 CellOf(Memory memory, Record record, Map map, int cell) {
+  if (TILED == 0) return DecodeCell(memory, record, map, cell);
+  return scratch_slots[map.origin + cell * map.cell_stride];
+}
+
+// Where two neighbouring steps of `side` start, from `offset` on in a range. They stay inside it.
+FUNCTION int2 PairIn(int2 range, int offset, int side) {
+  int last = range.y - side;
+  return Int2(range.x + min(offset, last), range.x + min(offset + side, last));
+}
+
+// This launch's part of a bin. It goes in blocks of two by two cells or windows, whose loads are in
+// flight together, and in one flat loop, so that lanes whose bins differ in shape stay in step.
+FUNCTION int4 FoldBin(Memory memory, Record record, Map map, int2 rows, int2 columns) {
+  if (rows.y == 0 || columns.y == 0) return Int4(0, 0, 0, 0);
+  bool windows = HAS_WINDOWS == 1 && record.windows == 1 && min(rows.y, columns.y) > 1;
+  int side = windows ? 2 : 1;
+  int plane = windows ? record.cells : 0;
+  int row = 0;
+  int column = 0;
+  if (record.first_block > 0) {
+    int across = (columns.y + 2 * side - 1) >> side;
+    row = record.first_block / across * 2 * side;
+    column = record.first_block % across * 2 * side;
+  }
+
+  int4 folded = Int4(kNeutral, kNeutral, kNeutral, kNeutral);
+  for (int block = 0; block < kBlocksPerLaunch && row < rows.y; ++block) {
+    int2 block_rows = PairIn(rows, row, side);
+    int2 block_columns = PairIn(columns, column, side);
+    int2 down = CellsOf(memory, record, block_rows) * record.width + plane;
+    int2 across = CellsOf(memory, record, block_columns);
+    folded = FoldBlock(memory, record, block_rows, block_columns, folded,
+                       CellOf(memory, record, map, down.x + across.x),
+                       CellOf(memory, record, map, down.x + across.y),
+                       CellOf(memory, record, map, down.y + across.x),
+                       CellOf(memory, record, map, down.y + across.y));
+    column += 2 * side;
+    row += column < columns.y ? 0 : 2 * side;
+    column = column < columns.y ? column : 0;
+  }
+  return folded;
+}
+
+// For Quotient, which is exact for small numbers, and several times faster than a division.
+FUNCTION int InverseOf(int divisor) { return 0x3fffffff / divisor + 1; }
+FUNCTION int Quotient(int dividend, int inverse) { return MultiplyWide(4 * dividend, inverse).x; }
+
+FUNCTION uint ResultAt(Memory memory, Record record, int place) {
+  return Encode(memory, record.header, FromTile(ToInt(shared_words[place])));
+}
+
 FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int bins = record.pooled_h * record.pooled_w;
-  int bins_at_once = GROUP_SIZE >> record.tile_shift;
   int tile_and_box = group / record.bin_chunks;
   int tile = tile_and_box / record.boxes;
   int box = tile_and_box - tile * record.boxes;
-  int first_bin = (group - tile_and_box * record.bin_chunks) * bins_at_once * kRoiBinsPerLane;
+  int first_bin = (group - tile_and_box * record.bin_chunks) * record.group_bins;
   int first_channel = 4 * tile << record.tile_shift;
-  int own_bins = min(bins - first_bin, bins_at_once * kRoiBinsPerLane);
+  int own_bins = min(bins - first_bin, record.group_bins);
   int own_channels = min(record.channels - first_channel, 4 << record.tile_shift);
   bool channels_last = record.channels_last == 1;
 
-  int quad_index = lane & ((1 << record.tile_shift) - 1);
-  int plane_slots = record.cells << record.tile_shift;
+  int own_quad = lane & ((1 << record.tile_shift) - 1);
   int image = ImageOf(memory, record, box);
-  int origin = record.header.scratch + (image * record.tiles + tile) * plane_slots + quad_index;
-  int carries = record.header.scratch + record.images * record.tiles * plane_slots;
+  int quad_index = first_channel / 4 + own_quad;
+  Map map = TILED == 1 ? MapInTiles(record, image, quad_index) : MapInX(record, image, quad_index);
 
-  for (int j = 0; j < kRoiBinsPerLane; ++j) {
-    int bin = (lane >> record.tile_shift) + j * bins_at_once;
-    if (bin >= own_bins) break;
-    int carry =
-        carries + (((tile_and_box * bins + first_bin + bin) << record.tile_shift) + quad_index);
-    int4 folded = Int4(kNeutral, kNeutral, kNeutral, kNeutral);
-    if (record.first_cell > 0) folded = scratch_slots[carry];
-    int bin_row = (first_bin + bin) / record.pooled_w;
+  int bins_at_once = GROUP_SIZE >> record.tile_shift;
+  int rows_at_once = bins_at_once / record.pooled_w;
+  int bin = lane >> record.tile_shift;
+  int bin_row = (first_bin + bin) / record.pooled_w;
+  for (; bin < own_bins && 4 * own_quad < own_channels; bin += bins_at_once) {
     int bin_column = first_bin + bin - bin_row * record.pooled_w;
-    folded = FoldBin(memory, record, RangeOf(memory, record, box, bin_row),
-                     RangeOf(memory, record, box, record.pooled_h + bin_column), origin, folded);
+    if (bin_column >= record.pooled_w) {
+      bin_column -= record.pooled_w;
+      ++bin_row;
+    }
+    int4 folded = FoldBin(memory, record, map, RangeOf(memory, record, box, bin_row),
+                          RangeOf(memory, record, box, record.pooled_h + bin_column));
+    bin_row += rows_at_once;
+
+    // What earlier launches made of a large bin.
+    int carry = record.header.scratch + record.carries +
+                ((tile_and_box * bins + first_bin + bin) << record.tile_shift) + own_quad;
+    if (record.first_block > 0) folded = JoinParts(folded, scratch_slots[carry]);
     if (record.unfinished == 1) scratch_slots[carry] = folded;
+
     uint4 result = Uint4(ToUint(folded.x), ToUint(folded.y), ToUint(folded.z), ToUint(folded.w));
     UNROLL for (int k = 0; k < 4; ++k) {
-      int channel = 4 * quad_index + k;
+      int channel = 4 * own_quad + k;
       int place = channels_last ? bin * own_channels + channel : channel * own_bins + bin;
       if (channel < own_channels) shared_words[place] = WordOf(result, k);
     }
@@ -53,9 +110,18 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
       box * record.channels * bins + (channels_last ? first_bin * record.channels + first_channel
                                                     : first_channel * bins + first_bin);
   int count = record.unfinished == 1 ? 0 : own_bins * own_channels;
+  if (gap == 0 && ((first | count) & 3) == 0) {
+    for (int i = 4 * lane; i < count; i += 4 * GROUP_SIZE) {
+      StoreVector(
+          memory, (record.header.y + first + i) >> 2,
+          PackQuad(Uint4(ResultAt(memory, record, i), ResultAt(memory, record, i + 1),
+                         ResultAt(memory, record, i + 2), ResultAt(memory, record, i + 3))));
+    }
+    return;
+  }
+  int inverse = InverseOf(run);
   for (int i = lane; i < count; i += GROUP_SIZE) {
-    int element = first + i;
-    if (gap > 0) element += i / run * gap;
-    StoreReal(memory, record.header, element, FromTile(ToInt(shared_words[i])));
+    StoreElementBits(memory, record.header.y + first + i + Quotient(i, inverse) * gap,
+                     ResultAt(memory, record, i));
   }
 }

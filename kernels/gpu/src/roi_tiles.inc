@@ -1,26 +1,28 @@
-// The first launch of a region operator. It writes the decoded map to scratch, as
-// [image][tile][cell][quad of channels], so that pooling reads whole cache lines, whatever the
-// layout and type.
+// The first launch of a region operator whose bins read the map many times over. It writes the
+// decoded map to scratch, so that pooling reads whole cache lines, whatever the layout and type.
 
 SHARED_WORDS(1);
 
 FUNCTION void Run(Memory memory, Record record, int group, int lane) {
-  int slot = group * GROUP_SIZE + lane;
-  int plane = (slot >> record.tile_shift) / record.cells;
-  int cell = (slot >> record.tile_shift) - plane * record.cells;
-  int image = plane / record.tiles;
+  // Neighbouring lanes follow x's order, but take at least two quads, which fill a 32-byte store.
+  int side_shift = record.channels_last == 1 ? record.tile_shift : min(record.tile_shift, 1);
+  int item = group * GROUP_SIZE + lane;
+  int plane = (item >> side_shift) / record.cells;
+  int cell = (item >> side_shift) - plane * record.cells;
+  int planes = record.tiles << (record.tile_shift - side_shift);
+  int image = plane / planes;
   if (image >= record.images) return;
-  int quad_index = ((plane - image * record.tiles) << record.tile_shift) +
-                   (slot & ((1 << record.tile_shift) - 1));
+  int quad_index = ((plane - image * planes) << side_shift) + (item & ((1 << side_shift) - 1));
 
-  bool channels_last = record.channels_last == 1;
-  int first =
-      image * record.channels * record.cells + (channels_last ? cell * record.channels : cell);
-  int values[4];
-  UNROLL for (int k = 0; k < 4; ++k) {
-    int channel = min(4 * quad_index + k, record.channels - 1);
-    values[k] = ToTile(LoadReal(memory, record.header,
-                                first + (channels_last ? channel : channel * record.cells)));
+  Map x = MapInX(record, image, quad_index);
+  Map tiles = MapInTiles(record, image, quad_index);
+  int4 own = DecodeCell(memory, record, x, cell);
+  scratch_slots[tiles.origin + cell * tiles.cell_stride] = own;
+  // No bin reads a window that leaves the map.
+  if (HAS_WINDOWS == 1 && record.windows == 1 && cell + record.width + 1 < record.cells) {
+    int4 upper = max(own, DecodeCell(memory, record, x, cell + 1));
+    int4 lower = max(DecodeCell(memory, record, x, cell + record.width),
+                     DecodeCell(memory, record, x, cell + record.width + 1));
+    scratch_slots[tiles.origin + (record.cells + cell) * tiles.cell_stride] = max(upper, lower);
   }
-  scratch_slots[record.header.scratch + slot] = Int4(values[0], values[1], values[2], values[3]);
 }

@@ -12,7 +12,8 @@
 #define NumberFromBits ToInt
 #define NumberToBits ToUint
 
-SHARED_WORDS(kTableWords + 2 * GROUP_SIZE);
+#define kOwnWords kTableWords
+SHARED_WORDS(kOwnWords + kLineWords);
 
 #define kSignBit (X_TYPE == kInt8 ? 0x80u : 0u)
 
@@ -45,20 +46,23 @@ FUNCTION int OneOverOnePlus(int x) {
 }
 
 STRUCT(Normalizer) {
-  int reciprocal;
+  uint twice_reciprocal;
   int shift;
+  uint half_step;
 };
 
 FUNCTION Normalizer NormalizerOf(int sum) {
   int headroom = LeadingZeros(sum);
+  int reciprocal = OneOverOnePlus(ToInt((ToUint(sum) << headroom) & 0x7fffffffu));
   Normalizer normalizer;
-  normalizer.reciprocal =
-      sum < kFullSum ? OneOverOnePlus(ToInt((ToUint(sum) << headroom) & 0x7fffffffu)) : 0;
+  normalizer.twice_reciprocal = sum < kFullSum ? 2u * ToUint(reciprocal) : 0u;
   normalizer.shift = min(35 - headroom, 31);
+  normalizer.half_step = 1u << (normalizer.shift - 1);
   return normalizer;
 }
 
+// The rounding product and the rounding shift, in one multiplication.
 FUNCTION uint ResultOf(Memory memory, Header header, int term, Normalizer normalizer) {
-  uint product = ToUint(Multiply(normalizer.reciprocal, term));
-  return min(((product >> (normalizer.shift - 1)) + 1u) >> 1, 255u) ^ kSignBit;
+  uint product = RoundedHigh(normalizer.twice_reciprocal, ToUint(term), normalizer.half_step);
+  return min(product >> normalizer.shift, 255u) ^ kSignBit;
 }

@@ -14,8 +14,6 @@
 #define NumberFromBits AsFloat
 #define NumberToBits AsUint
 
-SHARED_WORDS(2 * GROUP_SIZE);
-
 FUNCTION float ValueOf(Memory memory, Header header, uint bits) {
   return Decode(memory, header, bits);
 }

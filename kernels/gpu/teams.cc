@@ -1,0 +1,68 @@
+#include "kernels/gpu/teams.h"
+
+#include "kernels/gpu/planner.h"
+
+namespace opserve::kernels::gpu {
+
+Teams::Teams(const Lines& spread, const Capacity& device)
+    : lines(spread),
+      capacity(device),
+      layout(spread.inner > 1 ? kColumns : kRows),
+      group_size(device.usual_group()) {}
+
+int64_t Teams::line_quads() const {
+  const int64_t skew = layout != kRows || lines.length % 4 == 0 ? 0 : 2 + lines.length % 2;
+  return DivideUp(lines.length + skew, 4);
+}
+
+int64_t Teams::chunks() const { return DivideUp(line_quads(), size * quads * trips); }
+int64_t Teams::groups() const { return DivideUp(lines.count() * size, group_size); }
+
+void Teams::Fit(int64_t least) {
+  const int64_t abreast = std::min(PowerOfTwoFrom(lines.inner), kLanesInATransaction);
+  const int64_t needed = PowerOfTwoFrom(DivideUp(line_quads(), most_quads));
+  if (needed * abreast <= capacity.largest_group)
+    group_size = std::max(group_size, needed * abreast);
+
+  const int64_t largest = group_size / abreast;
+  if (needed > largest) {
+    size = largest;
+    quads = std::clamp<int64_t>(lines.count() * line_quads() / capacity.busy_lanes, 2, most_quads);
+    return;
+  }
+  const int64_t useful = std::min(PowerOfTwoFrom(DivideUp(line_quads(), 2)), largest);
+  const int64_t spare = PowerOfTwoFrom(capacity.busy_lanes / lines.count());
+  Resize(std::max(needed, std::min(std::max(least, spare), useful)));
+}
+
+void Teams::Resize(int64_t lanes) {
+  size = lanes;
+  quads = DivideUp(line_quads(), size);
+}
+
+void Teams::Fill() {
+  const int64_t step = quads > 4 ? PowerOfTwoFrom(quads) / 4 : 1;
+  quads = most_quads = RoundUp(quads, step);
+  fill = chunks() == 1 && trips == 1 && 4 * (quads - 1) * size <= lines.length ? kTight : kFull;
+}
+
+LineRecord Teams::Record() const {
+  return {.lines = Narrow(lines.count()),
+          .line_length = Narrow(lines.length),
+          .inner = Narrow(lines.inner),
+          .team_shift = Log2(size),
+          .chunks = Narrow(chunks()),
+          .quads = Narrow(quads),
+          .trips = Narrow(trips)};
+}
+
+Program Teams::Shape(Program program, uint8_t pass) const {
+  program.group_size = Narrow(group_size);
+  program.layout = layout;
+  program.line_quads = static_cast<uint8_t>(most_quads);
+  program.fill = fill;
+  program.pass = pass;
+  return program;
+}
+
+}  // namespace opserve::kernels::gpu
