@@ -32,7 +32,7 @@ class Case:
     tolerance: float = 2e-6
     index_axis: int | None = None  # Of x, along which an index among ties is as good as another.
     compiles: bool = True
-    targets: dict[str, float] = field(default_factory=dict)  # Speed over "peer" or "copy".
+    targets: dict[str, float] = field(default_factory=dict)  # See Result.speed_over.
 
     def aims(self, **targets: float) -> "Case":
         self.targets = targets

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import torch
 
+PROGRAMS = Path(__file__).parents[2] / "build/bin"
+
 TYPE_NAMES = {
     torch.float32: "FP32",
     torch.float16: "FP16",

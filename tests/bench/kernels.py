@@ -18,7 +18,7 @@ import report
 import suites
 import torch
 from cases import Case, Inputs
-from kernel_timer import KernelTimer
+from kernel_timer import PROGRAMS, KernelTimer
 
 
 def find_error(case: Case, inputs: Inputs, y: torch.Tensor, expected: torch.Tensor) -> str:
@@ -118,14 +118,14 @@ def parse_arguments() -> argparse.Namespace:
         "--library",
         nargs="+",
         type=Path,
-        default=[Path(__file__).parents[2] / "build/bin/kernel_timer.so"],
+        default=[PROGRAMS / "kernel_timer.so"],
         help="several builds can be compared in one run",
     )
     arguments = parser.parse_args()
     arguments.gpu = "cpu" not in arguments.backends
     if not arguments.gpu and len(arguments.backends) > 1:
         parser.error("cpu has its own cases and peers; run it alone")
-    usual = ["compiled"] if arguments.gpu else ["compiled", "onnxruntime"]
+    usual = ["compiled"] if arguments.gpu else ["compiled", "onnxruntime", "armnn"]
     arguments.peers = list(dict.fromkeys(["eager", *(arguments.peers or usual)]))
     return arguments
 

@@ -11,6 +11,7 @@ import onnxruntime
 import torch
 import torchvision
 from cases import Case, Inputs
+from kernel_timer import PROGRAMS
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidGraph
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
@@ -60,10 +61,22 @@ def onnx_runtime(case: Case, inputs: Inputs) -> Run | None:
     return partial(session.run, None, {name: x.numpy() for name, x in inputs.items()})
 
 
+def arm_nn(case: Case, inputs: Inputs) -> Run | None:
+    """Its reference back end, which is never the fastest, and so has a target of its own."""
+    if "armnn" not in case.targets:
+        return None
+    library = ctypes.CDLL(str(PROGRAMS / "armnn_peer.so"))
+    library.Load.restype = ctypes.c_void_p
+    x, y = inputs["x"], torch.empty_like(inputs["x"])
+    layer = library.Load(case.model.encode(), *x.shape)
+    return lambda: library.Run(*map(ctypes.c_void_p, (layer, x.data_ptr(), y.data_ptr())))
+
+
 PEERS: dict[str, Callable[[Case, Inputs], Run | None]] = {
     "eager": eager,
     "compiled": compiled,
     "onnxruntime": onnx_runtime,
+    "armnn": arm_nn,
 }
 
 VERSIONS = {module.__name__: module.__version__ for module in (torch, torchvision, onnxruntime)}

@@ -25,18 +25,28 @@ class Result:
         return min(self.peers_us, key=lambda name: self.peers_us[name])
 
     def speed_over(self, what: str) -> float:
-        return (self.copy_us if what == "copy" else self.peers_us[self.best_peer]) / self.time_us
+        """Over "copy", a peer by name, or "peer" for the fastest."""
+        times = self.peers_us | {"copy": self.copy_us, "peer": self.peers_us[self.best_peer]}
+        return times[what] / self.time_us
 
     @property
     def share_of_target(self) -> float:
-        return min((self.speed_over(what) / aim for what, aim in self.targets.items()), default=1)
+        timed = {"copy", "peer", *self.peers_us} & self.targets.keys()
+        return min((self.speed_over(what) / self.targets[what] for what in timed), default=1)
+
+
+def describe_target(r: Result, what: str) -> str:
+    aim = r.targets[what]
+    if what in r.peers_us:
+        return f"{aim:g}× {what} (is {r.speed_over(what):.0f}×)"
+    return {"copy": f"{aim:.0%} of copy", "peer": f"{aim:g}×"}.get(what, f"{what} not run")
 
 
 def print_table(results: list[Result]) -> None:
     print("| Case | Back end | µs | Host, µs | Of copy | Best peer, µs | × peer | Target |")
     print("|---|---|--:|--:|--:|--:|--:|---|")
     for r in sorted(results, key=lambda r: (not r.error, r.share_of_target)):
-        aims = [f"{a:.0%} of copy" if w == "copy" else f"{a:g}×" for w, a in r.targets.items()]
+        aims = [describe_target(r, what) for what in r.targets]
         aims += ["missed"] * (r.share_of_target < 1) + [f"WRONG: {r.error}"] * bool(r.error)
         cells = [
             r.name.replace("|", "\\|"),

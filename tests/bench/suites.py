@@ -21,6 +21,7 @@ from cases import (
 )
 
 CHAIN = "linear(alpha=2, beta=1) | silu | clip(max=6)"
+IN_ARM_NN = ("sigmoid", "softplus")
 WITHOUT_EXPONENTIAL = ("relu", "leaky_relu", "hard_swish")
 
 
@@ -57,9 +58,10 @@ def cpu_targets() -> list[Case]:
     bytewise = activation("sigmoid", shape, torch.uint8).aims(peer=2)
     bytewise.family = "8-bit activation"
     return [
-        *(activation(name, shape).aims(peer=1) for name in names),
+        *(activation(name, shape).aims(peer=1) for name in names if name not in IN_ARM_NN),
+        *(activation(name, shape).aims(peer=1, armnn=15) for name in IN_ARM_NN),
         bytewise,
-        softmax(shape).aims(peer=1.2),
+        softmax(shape).aims(peer=1.2, armnn=15),
         softmax(shape, torch.uint8).aims(peer=5),
         selection(shape, 5, after_softmax=True).aims(peer=5),
         pooling(256, 1000).aims(peer=8),

@@ -1,12 +1,10 @@
 // opserve against Arm NN's reference back end, and the places where the two differ on purpose.
-#include <armnn/ArmNN.hpp>
 #include <cmath>
-#include <functional>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "tests/conformance/armnn_layer.h"
 #include "tests/conformance/fixture.h"
 #include "tests/conformance/verify.h"
 
@@ -27,17 +25,10 @@ armnn::TensorInfo InfoOf(const Array& array) {
           array.encoding.zero_point};
 }
 
-// Later versions take only inputs that are marked constant; 20.08 has no such mark.
-template <typename Info>
-Info AsInput(Info info) {
-  if constexpr (requires { info.SetConstant(true); }) info.SetConstant(true);
-  return info;
-}
-
 // One computation, as each of the two names it.
 struct Pair {
   std::string model;
-  std::function<armnn::IConnectableLayer*(armnn::INetwork&)> add_layer;
+  ArmNnLayer::Add add_layer;
 };
 
 Pair Activation(std::string model, Function function, float a = 0, float b = 0) {
@@ -59,27 +50,8 @@ Pair Softmax(int axis = -1, float beta = 1, bool log = false) {
 
 // Throws if Arm NN cannot run it.
 Array RunArmNn(const Pair& pair, const Array& x, const Encoding& encoding) {
-  static const armnn::IRuntimePtr runtime = armnn::IRuntime::Create({});
   Array y = Array::Blank(x.shape, encoding);
-
-  const armnn::INetworkPtr network = armnn::INetwork::Create();
-  armnn::IOutputSlot& input = network->AddInputLayer(0)->GetOutputSlot(0);
-  armnn::IConnectableLayer* layer = pair.add_layer(*network);
-  input.SetTensorInfo(InfoOf(x));
-  input.Connect(layer->GetInputSlot(0));
-  layer->GetOutputSlot(0).SetTensorInfo(InfoOf(y));
-  layer->GetOutputSlot(0).Connect(network->AddOutputLayer(0)->GetInputSlot(0));
-
-  armnn::NetworkId id = 0;
-  if (runtime->LoadNetwork(
-          id, armnn::Optimize(*network, {armnn::Compute::CpuRef}, runtime->GetDeviceSpec())) !=
-          armnn::Status::Success ||
-      runtime->EnqueueWorkload(id, {{0, armnn::ConstTensor(AsInput(InfoOf(x)), x.bytes.data())}},
-                               {{0, armnn::Tensor(InfoOf(y), y.bytes.data())}}) !=
-          armnn::Status::Success) {
-    throw std::runtime_error("Arm NN could not run " + pair.model);
-  }
-  runtime->UnloadNetwork(id);
+  ArmNnLayer(pair.add_layer, InfoOf(x), InfoOf(y)).Run(x.bytes.data(), y.bytes.data());
   return y;
 }
 
