@@ -71,7 +71,10 @@ class ComputeGpu final : public GlesGpu {
       : GlesGpu(std::move(context), ComputeLimits(hardware)) {}
 
   absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program) override {
-    return Link({{GL_COMPUTE_SHADER, program.Source(kernels::gpu::Language::kGlslCompute)}});
+    auto linked = Link({{GL_COMPUTE_SHADER, program.Source(kernels::gpu::Language::kGlslCompute)}});
+    // OpenGL ES does not say whether a group was too large, so an unusual one gets the blame.
+    if (linked.ok() || program.group_size <= kUsualGroup) return linked;
+    return absl::OutOfRangeError(linked.status().message());
   }
 
  private:

@@ -107,10 +107,8 @@ class Trip {
     for (int i = 0; i < repeats_; ++i) {
       for (const Round::Launch& launch : round.launches()) {
         const absl::StatusOr<Gpu::Executable*> built = programs_.Get(launch.program);
-        // OpenGL ES does not say whether a group was too large, so an unusual one gets the blame.
-        const int suspect_from = absl::IsOutOfRange(built.status()) ? kSmallestGroup : kUsualGroup;
-        if (!built.ok() && launch.program.group_size > suspect_from) {
-          return absl::OutOfRangeError("the group is too large");
+        if (absl::IsOutOfRange(built.status()) && launch.program.group_size > kSmallestGroup) {
+          return built.status();
         }
         if (!built.ok()) return Fault(launch, "did not build", built.status());
         dispatches.push_back({*built, &launch});
@@ -191,22 +189,25 @@ class GpuBackend final : public Backend {
   }
 
   absl::StatusOr<RunReport> Run(std::span<const Job> batch) override {
+    return Send(batch, kRoundBytes, 1);
+  }
+
+  absl::StatusOr<Seconds> TimeKernels(const Job& job, int repeats) override {
+    ASSIGN_OR_RETURN(const RunReport report, Send({&job, 1}, kMaxArenaBytes, repeats));
+    return report.compute / repeats;
+  }
+
+ private:
+  absl::StatusOr<RunReport> Send(std::span<const Job> batch, size_t round_bytes, int repeats) {
     while (true) {
-      absl::StatusOr<RunReport> report = Trip(*gpu_, programs_, Limits(), 1).Run(batch);
+      absl::StatusOr<RunReport> report =
+          Trip(*gpu_, programs_, Limits(round_bytes), repeats).Run(batch);
       programs_.Trim();
       if (!absl::IsOutOfRange(report.status())) return report;
       largest_group_ = largest_group_ / 2;
     }
   }
 
-  absl::StatusOr<Seconds> TimeKernels(const Job& job, int repeats) override {
-    PieceLimits whole = Limits();
-    whole.preferred_bytes = whole.max_bytes;
-    ASSIGN_OR_RETURN(const RunReport report, Trip(*gpu_, programs_, whole, repeats).Run({&job, 1}));
-    return report.compute / repeats;
-  }
-
- private:
   // A software driver stands in for a large GPU, and so does a device that does not tell its size.
   kernels::gpu::Capacity Capacity() const {
     const Gpu::Limits limits = gpu_->limits();
@@ -214,19 +215,21 @@ class GpuBackend final : public Backend {
     return {largest_group_, int64_t{kUsualGroup} * std::bit_floor<unsigned>(limits.compute_units)};
   }
 
-  PieceLimits Limits() const {
+  PieceLimits Limits(size_t round_bytes = kRoundBytes) const {
     // The rest is for padding and records.
     const size_t max_bytes = std::min(gpu_->limits().max_arena_bytes, kMaxArenaBytes) / 16 * 15;
-    return {std::min(kRoundBytes, max_bytes), max_bytes, Capacity()};
+    return {std::min(round_bytes, max_bytes), max_bytes, Capacity()};
   }
 
   std::vector<Program> ProgramsFor(const Job& job) const {
     std::vector<Program> programs;
     for (const kernels::Stage& stage : job.stages) {
-      if (stage.empty()) continue;
-      for (auto& pass : kernels::gpu::MakeRecipe(stage, Capacity()).passes) {
-        if (programs.empty() || programs.back() != pass.program)
-          programs.push_back(std::move(pass.program));
+      for (const Piece& piece : Cut(stage, Limits()).value_or(std::vector<Piece>{})) {
+        for (auto& pass : kernels::gpu::MakeRecipe(piece.stage, Capacity()).passes) {
+          if (std::ranges::find(programs, pass.program) == programs.end()) {
+            programs.push_back(std::move(pass.program));
+          }
+        }
       }
     }
     return programs;

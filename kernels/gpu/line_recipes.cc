@@ -7,9 +7,11 @@ namespace {
 
 constexpr int64_t kLongestShortRow = 64;
 constexpr int64_t kByteQuads = 16;
+constexpr int64_t kMostChunksForALane = 4;
 
-// Past this, counting in select_few.inc costs more than a histogram and a sort.
+// Past these, counting in select_few.inc costs more than a histogram and a sort.
 constexpr int64_t kMostOfFew = 64;
+constexpr int64_t kComparisonsInASort = 64;  // What one costs for each element.
 
 // A group of select_many.inc goes through its chunk in trips.
 constexpr int64_t kQuadsInATrip = 4;
@@ -54,10 +56,17 @@ void Planner::AddSoftmax(Kernel kernel, const Lines& lines, float beta) {
     AddGroups(teams.Shape(ProgramFor(kernel, hooks), pass), teams.groups() * record.chunks, record);
   };
   if (record.chunks == 1) return add(kWholeLines, kBoth);
-  if (kernel == Kernel::kFixedPointSoftmax) add(kChunkPeaks, kLoads);
-  add(kChunkSums, kLoads);
+  const auto add_and_total = [&](uint8_t pass) {
+    add(pass, kLoads);
+    if (record.chunks <= kMostChunksForALane * teams.size) return;
+    record.totalled = 0;
+    AddGroups(teams.Shape(ProgramFor(kernel, kNoHooks), kLineTotals), teams.groups(), record);
+    record.totalled = 1;
+  };
+  if (kernel == Kernel::kFixedPointSoftmax) add_and_total(kChunkPeaks);
+  add_and_total(kChunkSums);
   add(kChunkResults, kBoth);
-  recipe_.scratch_bytes = lines.count() * record.chunks * kSlotBytes;
+  recipe_.scratch_bytes = lines.count() * (record.chunks + 1) * kSlotBytes;
 }
 
 void Planner::operator()(const Selection& op) {
@@ -79,8 +88,8 @@ void Planner::AddSelectBest(const Selection& op) {
   const Program program = ProgramFor(Kernel::kSelectBest, op);
   if (record.chunks == 1)
     return AddGroups(teams.Shape(program, kWholeLines), teams.groups(), record);
-  AddGroups(teams.Shape(program, kChunkSums), teams.groups() * record.chunks, record);
-  AddGroups(teams.Shape(program, kChunkResults), teams.groups(), record);
+  AddGroups(teams.Shape(program, kChunkResults), teams.groups() * record.chunks, record);
+  AddGroups(teams.Shape(program, kLineTotals), teams.groups(), record);
   recipe_.scratch_bytes = op.lines.count() * record.chunks * kSlotBytes;
 }
 
@@ -93,13 +102,15 @@ bool Planner::TrySelectFew(const Selection& op) {
     const int64_t most_entries = std::min(op.lines.length, 4 * teams.quads * (op.k - 1) + 4);
     const bool fits = teams.quads <= teams.most_quads &&
                       most_entries <= SORTER_ENTRIES(group_size_) / group_size_ * lanes;
-    const bool cuts_well = 2 * lanes >= std::min(3 * op.k, op.lines.length);
-    if (fits && cuts_well) {
-      if (teams.large()) teams.Fill();
-      AddGroups(teams.Shape(ProgramFor(Kernel::kSelectFew, op), kWholeLines), teams.groups(),
-                SelectionRecord(op, teams));
-      return true;
-    }
+    if (!fits || 2 * lanes < std::min(3 * op.k, op.lines.length)) continue;
+
+    // With too few quads to choose among, the cutoff lets the whole line through.
+    const int64_t entries = 2 * teams.line_quads() < 3 * op.k ? op.lines.length : 3 * op.k / 2;
+    if (lanes * lanes + entries * entries > kComparisonsInASort * (op.lines.length + 32)) break;
+    if (teams.large()) teams.Fill();
+    AddGroups(teams.Shape(ProgramFor(Kernel::kSelectFew, op), kWholeLines), teams.groups(),
+              SelectionRecord(op, teams));
+    return true;
   }
   return false;
 }
@@ -116,8 +127,12 @@ void Planner::AddSelectMany(const Selection& op) {
     const bool long_lines = op.lines.length > 32 * group_size_;
     const bool few_long_sorts =
         op.k > group_size_ && op.lines.count() * group_size_ < capacity_.busy_lanes;
-    teams.size = teams.group_size =
-        long_lines || few_long_sorts ? capacity_.largest_group : group_size_;
+    if (long_lines || few_long_sorts) {
+      teams.group_size = capacity_.largest_group;
+    } else if (teams.large()) {  // A sort has work for a lane for every two entries.
+      teams.group_size = std::clamp<int64_t>(PowerOfTwoFrom(op.lines.length) / 2, 64, group_size_);
+    }
+    teams.size = teams.group_size;
     teams.quads = teams.line_quads() <= teams.size ? 1 : kQuadsInATrip;
 
     // Chunks cost merges, so they are for very long lines, or for a device that would be idle.

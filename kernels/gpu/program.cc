@@ -23,9 +23,9 @@ struct KernelFiles {
 constexpr auto kKernels = std::to_array<KernelFiles>({
     {"", "ElementwiseRecord", "elementwise"},
     {"lookup", "ElementwiseRecord", "lookup"},
-    {"softmax", "LineRecord", "softmax_float lines softmax"},
-    {"log_softmax", "LineRecord", "softmax_float lines softmax"},
-    {"fixed-point softmax", "LineRecord", "softmax_fixed lines softmax"},
+    {"softmax", "LineRecord", "softmax_float lines short_rows softmax"},
+    {"log_softmax", "LineRecord", "softmax_float lines short_rows softmax"},
+    {"fixed-point softmax", "LineRecord", "softmax_fixed lines short_rows softmax"},
     {"select best", "LineRecord", "softmax_float entries lines ranked chosen select_best"},
     {"select few", "LineRecord", "softmax_float entries sorter lines ranked chosen select_few"},
     {"select many", "LineRecord", "softmax_float entries sorter lines ranked chosen select_many"},

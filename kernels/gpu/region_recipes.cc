@@ -9,7 +9,11 @@ namespace opserve::kernels::gpu {
 namespace {
 
 constexpr int64_t kTileQuads = 16;
-constexpr double kWindowsFrom = 6;
+constexpr double kWindowsFrom = 6;  // Cells in a bin.
+
+// A bin of more blocks takes several launches. An average has fewer, since a float32 sum drifts.
+constexpr int64_t kMostBlocksInAMaximum = 4096;
+constexpr int64_t kMostBlocksInAnAverage = 512;
 
 // Reading x in place costs about four loads for each one from a tile. Making tiles costs a launch
 // and a trip through the whole map.
@@ -105,9 +109,12 @@ void Planner::operator()(const Pooling& op) {
   Program program =
       ProgramFor(op.weighted() ? Kernel::kRoiAlign : Kernel::kRoiPool, tiled ? kStores : kBoth);
   program.tiled = tiled;
-  // A bin that is one cell wide has the most blocks for its cells.
-  const int64_t per_launch = op.weighted() ? kRoiAverageBlocks : kRoiMaximumBlocks;
-  const int64_t launches = std::max<int64_t>(DivideUp(op.bins->largest_bin, 2 * per_launch), 1);
+  // Two bounds on the blocks of a bin, whose odd sides count as one cell longer.
+  const int64_t cells = op.bins->largest_bin;
+  const int64_t blocks = std::min((cells + 1) / 2, (cells + op.height + op.width + 1) / 4);
+  const int64_t per_launch = op.weighted() ? kMostBlocksInAnAverage : kMostBlocksInAMaximum;
+  const int64_t launches = std::max<int64_t>(DivideUp(blocks, per_launch), 1);
+  record.launch_blocks = Narrow(per_launch);
   for (int64_t launch = 0; launch < launches; ++launch) {
     record.first_block = Narrow(launch * per_launch);
     record.unfinished = launch + 1 < launches ? 1 : 0;

@@ -1,22 +1,7 @@
 // Floats as integers in the same order. Shaders may take subnormals for zero, and turn a comparison
 // into max(), which picks either zero; maxima of ranks are exact everywhere, and one instruction.
 
-#define kRankOfZero 0
-#define kRankOfNegativeZero (-1)
-#define kLowestRank (-0x7f800000)  // That of the lowest finite float.
-
-// The mapping is its own inverse.
-FUNCTION int FlipIfNegative(int bits) { return bits ^ ((bits >> 31) & 0x7fffffff); }
-
-// For pooling: NaN and -inf rank with the lowest finite float.
-FUNCTION int RankOf(float real) {
-  int rank = FlipIfNegative(ToInt(AsUint(real)));
-  return IsNan(real) || rank < kLowestRank ? kLowestRank : rank;
-}
-
-FUNCTION float RealOf(int rank) { return AsFloat(ToUint(FlipIfNegative(rank))); }
-
-// For selection: the two zeros tie, and NaN is above +inf. A `flip` of -1 reverses the order.
+// The two zeros tie, and NaN is above +inf. A `flip` of -1 reverses the order.
 FUNCTION int SelectionRank(float real, int flip) {
   int magnitude = ToInt(AsUint(real) & 0x7fffffffu);
   int rank = ToInt(AsUint(real)) < 0 ? -magnitude : magnitude;

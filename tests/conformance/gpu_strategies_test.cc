@@ -42,6 +42,26 @@ TEST_P(GpuStrategies, LinesInGroupsOfEverySize) {
   }
 }
 
+TEST_P(GpuStrategies, ChunksThatALaunchAddsUp) {
+  Check({"softmax(axis=0)", Array::Uniform({40'001, 5}, -12, 12)});
+  Array bytes = Array::Uniform({40'001, 5}, 0, 1, {kUint8, 0.05F, 0});
+  for (size_t i = 0; i < bytes.size(); i += 4001) bytes.Set(i, RandomReal(9, 12));
+  Check({"softmax(axis=0)", bytes});
+}
+
+TEST_P(GpuStrategies, ShortSortsInSmallGroups) {
+  Check({"top_k(k=50)", Array::Uniform({16'401, 128}, -9, 9)});
+}
+
+// Lanes that added the softmax's sum in different orders would give these different last bits.
+TEST_P(GpuStrategies, EqualLogitsGetEqualProbabilities) {
+  Array x = Array::Uniform({1000, 8}, -9, 0);
+  for (size_t i = 0; i < x.size(); i += 41) x.Set(i, 1);
+  const std::optional<Array> values = Check({"softmax(axis=0) | top_k(k=20, axis=0)", x});
+  ASSERT_TRUE(values);
+  for (size_t i = 8; i < values->size(); ++i) EXPECT_EQ((*values)[i], (*values)[i - 8]) << i;
+}
+
 // Each digit of the rank, and then of the position, is needed to tell these apart.
 TEST_P(GpuStrategies, HistogramsOfCrowdedLines) {
   for (const Dims& shape : {Dims{2, 9001}, {1, 70'001}, {1, 3001, 3}}) {
@@ -118,7 +138,8 @@ TEST_P(EveryKernel, Activations) {
 }
 
 TEST_P(EveryKernel, Softmaxes) {
-  for (const Dims& shape : {Dims{5, 67}, {259, 7}, {17, 1001}, {1, 2051}, {2, 9, 5}, {1, 301, 7}}) {
+  for (const Dims& shape :
+       {Dims{5, 67}, {259, 7}, {17, 1001}, {1, 2051}, {2, 9, 5}, {1, 1101, 5}}) {
     Check({"softmax(axis=1)", Array::Uniform(shape, -9, 9)});
     Check({"softmax(axis=1)", Array::Uniform(shape, -9, 9, {kInt8, 0.1F, 0})});
   }
@@ -142,8 +163,8 @@ TEST_P(EveryKernel, Regions) {
     Check(roi.Align({.nhwc = count > 2}, boxes));
   }
   const RoiCase wide = {
-      .images = 1, .channels = 1, .height = 40, .width = 40, .pooled_h = 1, .pooled_w = 1};
-  Check(wide.Align({}, {{0, 0, 0, 39, 39}}));
+      .images = 1, .channels = 1, .height = 50, .width = 50, .pooled_h = 1, .pooled_w = 1};
+  Check(wide.Align({}, {{0, 0, 0, 49, 49}}));
   for (const char* rest : {")", ", layout=nhwc)", ") | argmax(axis=1)"}) {
     Check({std::string("resize(height=11, width=9") + rest, Array::Uniform({2, 5, 4, 5}, -9, 9)});
   }

@@ -62,9 +62,16 @@ TEST(Recipes, GroupsGrowToHoldALineIfTheDeviceAllows) {
   EXPECT_THAT(KernelsOf(Plan("softmax", Shape{2, 32'765}, {256})), ElementsAre(kSoftmax, kSoftmax));
 }
 
+TEST(Recipes, ManyChunksAreAddedUpOnce) {
+  const Recipe recipe = Plan("softmax(axis=0)", Shape{40'001, 5});
+  ASSERT_EQ(recipe.passes.size(), 3);
+  EXPECT_EQ(recipe.passes[1].program.pass, kLineTotals);
+}
+
 TEST(Recipes, SelectionGoesByKAndLength) {
   EXPECT_THAT(KernelsOf(Plan("argmax", Shape{1, 40'001})), ElementsAre(kSelectBest, kSelectBest));
   EXPECT_THAT(KernelsOf(Plan("top_k(k=64)", Shape{3, 8192})), ElementsAre(kSelectFew));
+  EXPECT_EQ(Plan("top_k(k=50)", Shape{16'401, 128}).passes[0].program.group_size, 64);
   EXPECT_THAT(KernelsOf(Plan("top_k(k=2048)", Shape{2, 9001})), ElementsAre(kSelectMany));
   EXPECT_THAT(KernelsOf(Plan("top_k(k=70)", Shape{1, 70'001})),
               ElementsAre(kSelectMany, kMerge, kSelectMerged));

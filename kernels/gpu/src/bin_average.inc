@@ -1,7 +1,6 @@
 // The bins of roi_align, for roi_bins.inc. Tiles hold floats, and ranges count taps.
 
 #define HAS_WINDOWS 0
-#define kBlocksPerLaunch kRoiAverageBlocks
 #define kNeutral 0
 #define ToTile(real, cell) PackFloat(real)
 #define FromTile UnpackFloat

@@ -5,7 +5,6 @@
 // makes a maximum free of order, and lets windows overlap.
 
 #define HAS_WINDOWS 1
-#define kBlocksPerLaunch kRoiMaximumBlocks
 #define kNeutral (-0x7fffffff)  // The lowest finite float, and with it NaN and -inf.
 
 FUNCTION int ToTile(float real, int cell) {

@@ -46,8 +46,9 @@ FUNCTION Seat SeatOf(Record record, int group, int lane) {
   seat.team_size = 1 << record.team_shift;
   seat.spacing = columns ? teams : 1;
   seat.member = columns ? (lane << record.team_shift) / GROUP_SIZE : lane & (seat.team_size - 1);
-  seat.chunk = PASS == kWholeLines ? 0 : group % record.chunks;
-  int line = (PASS == kWholeLines ? group : group / record.chunks) * teams + seat.team;
+  bool whole = PASS == kWholeLines || PASS == kLineTotals;
+  seat.chunk = whole ? 0 : group % record.chunks;
+  int line = (whole ? group : group / record.chunks) * teams + seat.team;
   seat.extent = line < record.lines ? record.line_length : 0;
   seat.line = min(line, record.lines - 1);
   int position = 4 * (seat.chunk * record.trips * QuadsOf(record) * seat.team_size + seat.member);
@@ -128,13 +129,19 @@ FUNCTION uint Combine(int how, uint a, uint b) {
 // Where `lane` leaves its value for the others, in one of two banks.
 FUNCTION int MeetingWord(int bank, int lane) { return kOwnWords + bank * GROUP_SIZE + lane; }
 
-// Combines `value` with those of the lanes whose numbers differ from this one's by `step`, and by
-// its multiples below `end`.
-FUNCTION uint Exchange(Memory memory, int lane, int bank, int step, int end, int how, uint value) {
+FUNCTION void Publish(Memory memory, int lane, int bank, uint value) {
   shared_words[MeetingWord(bank, lane)] = value;
   Barrier();
+}
+
+// Combines `value` with those of the lanes whose numbers differ from this one's by `step`, and by
+// its multiples below `end`. All of them add in one order, and so get the same bits.
+FUNCTION uint Exchange(Memory memory, int lane, int bank, int step, int end, int how, uint value) {
+  Publish(memory, lane, bank, value);
+  int first = lane & ~max(end - step, 0);
+  value = shared_words[MeetingWord(bank, first)];
   for (int offset = step; offset < end; offset += step) {
-    value = Combine(how, value, shared_words[MeetingWord(bank, lane ^ offset)]);
+    value = Combine(how, value, shared_words[MeetingWord(bank, first + offset)]);
   }
   return value;
 }
@@ -162,7 +169,7 @@ FUNCTION uint ReduceTeam(Memory memory, Seat seat, int turn, int how, uint value
   if (LAYOUT == kColumns) return Exchange(memory, seat.lane, turn, step, end, how, value);
   // Each lane fetches the result of one of the team's warps.
   int warps = end / SHUFFLE_LANES;
-  Exchange(memory, seat.lane, turn, end, end, how, value);
+  Publish(memory, seat.lane, turn, value);
   int source = seat.lane ^ ((seat.lane & (warps - 1)) * SHUFFLE_LANES);
   return Butterfly(1, warps, how, shared_words[MeetingWord(turn, source)]);
 #else

@@ -19,6 +19,7 @@ STRUCT(Memory) {
 // One word of a slot. Through the slot, a compiler may touch the words that other lanes own too.
 #define ScratchWordAt(index) (((global int*)memory.scratch_arena)[index])
 #define ScratchWord(slot, word) ScratchWordAt(4 * (slot) + (word))
+#define StoreScratchWord(index, value) ScratchWordAt(index) = (value)
 #define shared_words (memory.group_memory)
 
 #define SHARED_WORDS(count) enum { kSharedWords = count }

@@ -28,6 +28,14 @@ void Barrier() {
   barrier();
 }
 
+// With a variable component, a compiler may write back the whole slot.
+void StoreScratchWord(int index, int value) {
+  if ((index & 3) == 0) scratch_slots[index >> 2].x = value;
+  if ((index & 3) == 1) scratch_slots[index >> 2].y = value;
+  if ((index & 3) == 2) scratch_slots[index >> 2].z = value;
+  if ((index & 3) == 3) scratch_slots[index >> 2].w = value;
+}
+
 uint InputWord(Memory memory, int index) { return input_words[index]; }
 
 uint LoadElementBits(Memory memory, int index) {

@@ -12,12 +12,11 @@
 // KiB in larger ones.
 #define kUsualGroup 256
 #define SORTER_ENTRIES(group_size) ((group_size) < kUsualGroup ? 1024 : 2048)
-#define kLineWords ((LAYOUT == kShortRows ? 19 : 2) * GROUP_SIZE)
+// Two words for each lane's reductions, and for short rows four quads with their gaps.
+#define kLineWords ((2 + (LAYOUT == kShortRows ? 17 : 0)) * GROUP_SIZE)
 
 // llvmpipe silently ends a shader's loops after 65,535 iterations in all, and display drivers end
-// long launches. So a bin of more blocks than this takes several launches.
-#define kRoiMaximumBlocks 4096
-#define kRoiAverageBlocks 512  // Fewer, since a longer float32 sum would drift.
+// long launches. So no loop is longer than a planner has allowed for.
 #define kMostChannelsInALoop 16384
 #define kMostRankedCells 0x800000  // See bin_maximum.inc.
 
@@ -33,11 +32,12 @@
 #define kFull 1   // It holds LINE_QUADS, so there are no branches between them.
 #define kTight 2  // Also, only its last can reach the line's end.
 
-// The launches of a softmax, or of an argmax.
+// The launches of the kernels on lines.
 #define kWholeLines 0
 #define kChunkPeaks 1
 #define kChunkSums 2
 #define kChunkResults 3
+#define kLineTotals 4
 
 // The ways to reduce a team's values.
 #define kFloatMaximum 0
@@ -78,6 +78,7 @@ STRUCT(LineRecord) {
   int chunks;      // In a line.
   int quads;       // That a lane holds at once.
   int trips;       // How often it loads that many. Only select_many.inc takes more than one.
+  int totalled;    // 1 if a launch has added up the chunks of a softmax.
   float beta;
   int k;           // For a selection: how many to take from each chunk.
   int flip;        // See SelectionRank.
@@ -138,11 +139,12 @@ STRUCT(RoiRecord) {
   int first_tap;
   int tile_shift;  // A tile is 2^tile_shift quads of channels.
   int tiles;
-  int windows;      // 1 if a tile has a second plane, with the maximum of each 2 by 2 cells.
-  int group_bins;   // The bins of one box and tile that a group takes,
-  int bin_chunks;   // and the groups that this makes.
-  int first_block;  // The part of each bin for this launch starts here.
-  int unfinished;   // Whether another launch follows,
-  int carries;      // and where the results so far wait for it, as a distance from header.scratch.
-  int team_shift;   // In a resize, 2^team_shift lanes share the channels of a pixel.
+  int windows;        // 1 if a tile has a second plane, with the maximum of each 2 by 2 cells.
+  int group_bins;     // The bins of one box and tile that a group takes,
+  int bin_chunks;     // and the groups that this makes.
+  int first_block;    // The part of each bin for this launch starts here,
+  int launch_blocks;  // and has this many.
+  int unfinished;     // Whether another launch follows,
+  int carries;     // and where the results so far wait for it, as a distance from header.scratch.
+  int team_shift;  // In a resize, 2^team_shift lanes share the channels of a pixel.
 };

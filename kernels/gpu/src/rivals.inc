@@ -95,7 +95,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
     if (Overlaps(record, SharedBox(memory, i), box)) mask |= 1u << i;
   }
   if (word >= 0) {
-    ScratchWordAt(MaskWord(record, image, own, word)) = ToInt(mask);
+    StoreScratchWord(MaskWord(record, image, own, word), ToInt(mask));
   } else if (mask != 0u) {
     ScratchWord(slot, kSuppressedWord) = 1;
   }

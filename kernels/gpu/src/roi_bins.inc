@@ -27,13 +27,13 @@ FUNCTION int4 FoldBin(Memory memory, Record record, Map map, int2 rows, int2 col
   int row = 0;
   int column = 0;
   if (record.first_block > 0) {
-    int across = (columns.y + 2 * side - 1) >> side;
+    int across = (columns.y + 2 * side - 1) / (2 * side);
     row = record.first_block / across * 2 * side;
     column = record.first_block % across * 2 * side;
   }
 
   int4 folded = Int4(kNeutral, kNeutral, kNeutral, kNeutral);
-  for (int block = 0; block < kBlocksPerLaunch && row < rows.y; ++block) {
+  for (int block = 0; block < record.launch_blocks && row < rows.y; ++block) {
     int2 block_rows = PairIn(rows, row, side);
     int2 block_columns = PairIn(columns, column, side);
     int2 down = CellsOf(memory, record, block_rows) * record.width + plane;

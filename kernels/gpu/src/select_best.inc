@@ -2,9 +2,9 @@
 // and one for the best of those.
 
 FUNCTION void Run(Memory memory, Record record, int group, int lane) {
-  Seat seat = SeatOf(record, PASS == kChunkResults ? group * record.chunks : group, lane);
+  Seat seat = SeatOf(record, group, lane);
   int slots = record.header.scratch + seat.line * record.chunks;
-#if PASS == kChunkResults
+#if PASS == kLineTotals
   int2 best = kNoEntry;
   Mass mass = NoMass();
   for (int chunk = seat.member; chunk < record.chunks; chunk += seat.team_size) {
@@ -23,7 +23,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int earliness = best.x == top ? -best.y : kNoRank;
   int first = -ToInt(ReduceTeam(memory, seat, 1, kIntMaximum, ToUint(earliness)));
   if (seat.member > 0 || seat.extent == 0) return;
-  if (PASS == kChunkSums) {
+  if (PASS == kChunkResults) {
     scratch_slots[slots + seat.chunk] = AsSlot(Int2(top, first), mass);
   } else {
     StoreChosen(memory, record, seat.line, 0, first, mass);

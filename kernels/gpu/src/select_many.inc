@@ -1,9 +1,9 @@
 // The k best of a line or a chunk, for each group. A whole line's go to y, and a chunk's to
 // scratch, as a run for merge.inc.
 //
-// Histograms narrow down where the k-th entry is, by 11 bits each: first its rank, and among ties
-// its position. That stops once few enough entries reach the cutoff to be sorted, usually after
-// one.
+// Histograms narrow down where the k-th entry is, by up to 11 bits each: first its rank, and among
+// ties its position. That stops once few enough entries reach the cutoff to be sorted, usually
+// after one.
 
 #define kBins 2048  // They lie where the entries will.
 #define kBinsInSection 32
@@ -81,7 +81,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int count = max(end - begin, 0);  // Up to the cutoff.
   for (int pass = 0; count > record.sort_limit; ++pass) {
     window.by_position = pass >= 3;
-    window.shift = pass == 0 ? 21 : 10 * (pass & 1);
+    window.shift = pass == 0 ? 21 : (pass == 1 || pass == 3 ? 10 : 0);
     CountIntoBins(memory, record, seat, window);
     FindBin(memory, lane, ToUint(record.k - ahead));
     uint skipped = shared_words[kFound] << window.shift;

@@ -3,7 +3,8 @@
 // A line that a team can hold is read once and written once. A longer one takes a launch for its
 // chunks' sums and one for the results; PASS says which this is. A float sum can be made against
 // the chunk's own maximum and rescaled. A fixed-point one cannot, so a launch for the maxima goes
-// first.
+// first. Each chunk adds up its line's chunks for itself, unless they are so many that this takes
+// a launch of its own.
 
 // Stores the lane's quad `j`.
 FUNCTION void StoreQuad(Memory memory, Record record, Seat seat, int j, uint4 bits) {
@@ -23,58 +24,24 @@ FUNCTION void StoreQuad(Memory memory, Record record, Seat seat, int j, uint4 bi
   }
 }
 
-#if LAYOUT == kShortRows
-// The quads that hold a group's rows, as the first and their number. A group has a multiple of four
-// rows, so they start on a quad.
-FUNCTION int2 QuadsOfGroup(Record record, int group) {
-  int teams = GROUP_SIZE >> record.team_shift;
-  int rows = min(teams, record.lines - group * teams);
-  return Int2(group * (teams >> 2) * record.line_length, (rows * record.line_length + 3) >> 2);
-}
-
-FUNCTION void StageRows(Memory memory, Record record, int group, int lane) {
-  int2 quads = QuadsOfGroup(record, group);
-  int first = (record.header.x >> 2) + quads.x;
-  uint4 loaded[LINE_QUADS];
-  UNROLL for (int j = 0; j < LINE_QUADS; ++j) {
-    loaded[j] = LoadVector(memory, first + min(lane + j * GROUP_SIZE, quads.y - 1));
-  }
-  UNROLL for (int j = 0; j < LINE_QUADS; ++j) {
-    int word = StagedWord(4 * lane) + j * (4 * GROUP_SIZE + GROUP_SIZE / 8);
-    UNROLL for (int k = 0; k < 4; ++k) shared_words[word + k] = FieldOf(loaded[j], k, X_BITS);
-  }
-  Barrier();
-}
-
-FUNCTION void StoreStagedRows(Memory memory, Record record, int group, int lane) {
-  int2 quads = QuadsOfGroup(record, group);
-  Barrier();
-  UNROLL for (int j = 0; j < LINE_QUADS; ++j) {
-    int word = StagedWord(4 * lane) + j * (4 * GROUP_SIZE + GROUP_SIZE / 8);
-    if (lane + j * GROUP_SIZE < quads.y) {
-      StoreVector(memory, (record.header.y >> 2) + quads.x + lane + j * GROUP_SIZE,
-                  PackQuad(Uint4(shared_words[word], shared_words[word + 1], shared_words[word + 2],
-                                 shared_words[word + 3])));
-    }
-  }
-}
-#endif
-
 FUNCTION Number ReduceNumbers(Memory memory, Seat seat, bool add, Number value) {
   return NumberFromBits(
       ReduceTeam(memory, seat, add ? 1 : 0, add ? kSum : kMaximum, NumberToBits(value)));
 }
 
-// A chunk's slot in scratch has its maximum in word 0 and its sum in word 1.
+// A chunk's slot in scratch has its maximum in word 0 and its sum in word 1. The line's totals
+// follow.
 FUNCTION int SlotOf(Record record, Seat seat, int chunk) {
-  return record.header.scratch + seat.line * record.chunks + chunk;
+  return record.header.scratch + seat.line * (record.chunks + 1) + chunk;
 }
 
 // The lane's share of what earlier launches left for the line: its maximum, or its sum against
 // `peak`.
 FUNCTION Number GatherChunks(Memory memory, Record record, Seat seat, bool add, Number peak) {
   uint value = NumberToBits(add ? kZero : kAbsent);
-  for (int chunk = seat.member; chunk < record.chunks; chunk += seat.team_size) {
+  int first = record.totalled * record.chunks;
+  for (int chunk = first + seat.member; chunk < record.chunks + record.totalled;
+       chunk += seat.team_size) {
     int slot = SlotOf(record, seat, chunk);
     Number part = NumberFromBits(ToUint(ScratchWord(slot, 0)));
     if (add) part = Rescale(record, NumberFromBits(ToUint(ScratchWord(slot, 1))), part, peak);
@@ -83,6 +50,17 @@ FUNCTION Number GatherChunks(Memory memory, Record record, Seat seat, bool add, 
   return NumberFromBits(value);
 }
 
+#if PASS == kLineTotals
+FUNCTION void Run(Memory memory, Record record, int group, int lane) {
+  Seat seat = SeatOf(record, group, lane);
+  Number peak =
+      ReduceNumbers(memory, seat, false, GatherChunks(memory, record, seat, false, kZero));
+  Number sum = ReduceNumbers(memory, seat, true, GatherChunks(memory, record, seat, true, peak));
+  if (seat.member > 0 || seat.extent == 0) return;
+  scratch_slots[SlotOf(record, seat, record.chunks)] =
+      Int4(ToInt(NumberToBits(peak)), ToInt(NumberToBits(sum)), 0, 0);
+}
+#else
 FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   Seat seat = SeatOf(record, group, lane);
   bool reports = seat.member == 0 && seat.extent > 0;
@@ -151,3 +129,4 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
 #endif
 #endif
 }
+#endif
