@@ -65,7 +65,7 @@ TEST_P(CpuSelection, LinesStayApart) {
   for (const int64_t length : {63, 64, 65, 127, 191, 193, 1001}) {
     Array x = Array::Blank({4, length});
     for (size_t i = 0; i < x.size(); ++i)
-      x.Set(i, static_cast<float>(i / length) + RandomReal(0, 1));
+      x.Set(i, std::floor(static_cast<float>(i) / length) + RandomReal(0, 1));
     for (const int64_t k : {1, 6, 30}) CheckBothWays(x, k);
   }
 }
