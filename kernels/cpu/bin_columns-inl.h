@@ -50,6 +50,8 @@ class BinColumns {
   static constexpr int32_t kTermsInOneSum = 256;  // A longer float32 sum would drift.
 
   struct Cell {
+    HWY_INLINE Cell() {}  // An implicit one would not be compiled for the SIMD target.
+
     static HWY_INLINE Cell All(float value) {
       Cell cell;
       for (auto& lanes : cell.lanes) lanes = hn::Set(D(), value);

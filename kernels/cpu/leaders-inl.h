@@ -30,6 +30,9 @@ HWY_INLINE V Larger(V value, V held) {
 
 // In each lane, an element of that lane's line.
 struct Entry {
+  HWY_INLINE Entry() {}  // An implicit one would not be compiled for the SIMD target.
+  HWY_INLINE Entry(Floats values, Ints positions) : value(values), position(positions) {}
+
   static HWY_INLINE Entry Load(const float* values, const int32_t* positions) {
     return {hn::LoadU(kFloats, values), hn::LoadU(kInts, positions)};
   }
