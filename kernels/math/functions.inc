@@ -41,9 +41,10 @@ FUNCTION Real SmallExpm1(Real x) {
 FUNCTION Real Exp2(Real t) { return Exp(t * 0.693147181f); }
 FUNCTION Real Expm1(Real x) { return Where(Abs(x) < kSmallExponent, SmallExpm1(x), Exp(x) - 1.0f); }
 
-// It makes up for what Exp loses in rounding x * log2(e).
+// It makes up for what Exp loses in rounding x * log2(e). It stops short of infinity, which would
+// become NaN where a compiler multiplies the sum out.
 FUNCTION Real PreciseExp(Real x) {
-  Real bounded = Clamp(x, -200.0f, 200.0f);
+  Real bounded = Clamp(x, -200.0f, 88.7f);
   return Exp(bounded) * (1.0f + MulAdd(bounded * 1.44269504f, -0.693147181f, bounded));
 }
 #endif
