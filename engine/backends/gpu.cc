@@ -29,7 +29,7 @@ constexpr int kLargestGroup = 1024;
 constexpr int kSmallestGroup = 64;
 
 int LargestGroup(const Gpu::Limits& limits) {
-  const int for_memory = limits.shared_bytes >= 32 << 10 ? kLargestGroup : kUsualGroup / 2;
+  const int for_memory = limits.shared_bytes >= 32 << 10 ? kLargestGroup : kSmallGroup;
   return static_cast<int>(std::bit_floor<unsigned>(std::min(limits.max_group_size, for_memory)));
 }
 

@@ -70,8 +70,7 @@ class OpenClGpu final : public Gpu {
   absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program) override {
     try {
       auto executable = std::make_unique<OpenClExecutable>();
-      executable->kernel =
-          cl::Kernel(Compile(program.Source(kernels::gpu::Language::kOpenCl)), "Launch");
+      executable->kernel = cl::Kernel(Compile(program), "Launch");
       // A PTX compiler fits the registers to the required group, whatever the driver then reports.
       if (!has_ptx_ &&
           std::cmp_less(executable->kernel.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(device_),
@@ -100,10 +99,14 @@ class OpenClGpu final : public Gpu {
   }
 
  private:
-  cl::Program Compile(const std::string& source) const {
-    const auto build = [this](const cl::Program& program) {
-      program.build({device_}, has_ptx_ ? "-cl-std=CL1.2 -w -DHAS_PTX" : "-cl-std=CL1.2 -w");
-      return program;
+  cl::Program Compile(const kernels::gpu::Program& program) const {
+    const std::string source = program.Source(kernels::gpu::Language::kOpenCl);
+    std::string options = has_ptx_ ? "-cl-std=CL1.2 -w -DHAS_PTX" : "-cl-std=CL1.2 -w";
+    if (has_ptx_ && program.wants_few_registers())
+      options += " -DLIMITS_REGISTERS -cl-nv-maxrregcount=64";
+    const auto build = [&](const cl::Program& built) {
+      built.build({device_}, options.c_str());
+      return built;
     };
     if (!has_ptx_) return build({context_, source});
     // NVIDIA's driver locks a context while it compiles, which would hold up every launch.

@@ -14,9 +14,9 @@ constexpr int64_t kMostOfFew = 64;
 constexpr int64_t kComparisonsInASort = 64;  // What one costs for each element.
 
 // A group of select_many.inc goes through its chunk in trips.
-constexpr int64_t kQuadsInATrip = 4;
-constexpr int64_t kLeastTrips = 3;
-constexpr int64_t kMostTrips = 16;
+constexpr int64_t kQuadsInATrip = 2;
+constexpr int64_t kLeastTrips = 6;
+constexpr int64_t kMostTrips = 32;
 
 LineRecord SelectionRecord(const Selection& op, const Teams& teams) {
   LineRecord record = teams.Record();
@@ -38,7 +38,7 @@ void Planner::operator()(const FixedPointSoftmax& op) {
 }
 
 void Planner::AddSoftmax(Kernel kernel, const Lines& lines, float beta) {
-  Teams teams(lines, capacity_);
+  Teams teams(lines, capacity_, group_size_);
   if (teams.layout == kRows && lines.count() >= capacity_.busy_lanes &&
       lines.length <= kLongestShortRow) {
     teams.layout = kShortRows;
@@ -48,7 +48,7 @@ void Planner::AddSoftmax(Kernel kernel, const Lines& lines, float beta) {
     teams.most_quads = kByteQuads;  // Bytes move so fast that a lane's fixed costs matter.
   }
   teams.Fit(teams.layout == kRows ? kLanesInATransaction : 1);
-  if (teams.large()) teams.Fill();
+  if (teams.large() || teams.chunks() > 1) teams.Fill();
 
   LineRecord record = teams.Record();
   record.beta = beta;
@@ -81,7 +81,7 @@ Program Planner::ProgramFor(Kernel kernel, const Selection& op) const {
 }
 
 void Planner::AddSelectBest(const Selection& op) {
-  Teams teams(op.lines, capacity_);
+  Teams teams(op.lines, capacity_, group_size_);
   teams.Fit(1);
   if (teams.large()) teams.Fill();
   const LineRecord record = SelectionRecord(op, teams);
@@ -96,12 +96,12 @@ void Planner::AddSelectBest(const Selection& op) {
 bool Planner::TrySelectFew(const Selection& op) {
   if (op.k > kMostOfFew) return false;
   // Counting grows with the square of a team, so this takes the smallest that will do.
-  Teams teams(op.lines, capacity_);
+  Teams teams(op.lines, capacity_, group_size_);
   for (int64_t lanes = 1; lanes <= group_size_; lanes *= 2) {
     teams.Resize(lanes);
     const int64_t most_entries = std::min(op.lines.length, 4 * teams.quads * (op.k - 1) + 4);
-    const bool fits = teams.quads <= teams.most_quads &&
-                      most_entries <= SORTER_ENTRIES(group_size_) / group_size_ * lanes;
+    const bool fits =
+        teams.quads <= teams.most_quads && most_entries <= kSorterEntries / group_size_ * lanes;
     if (!fits || 2 * lanes < std::min(3 * op.k, op.lines.length)) continue;
 
     // With too few quads to choose among, the cutoff lets the whole line through.
@@ -116,13 +116,12 @@ bool Planner::TrySelectFew(const Selection& op) {
 }
 
 void Planner::AddSelectMany(const Selection& op) {
-  Teams teams(op.lines, capacity_);
-  const int64_t entries = SORTER_ENTRIES(group_size_);
-  if (op.k > entries) {
+  Teams teams(op.lines, capacity_, group_size_);
+  if (op.k > kSorterEntries) {
     // Too many to sort at once. So chunks are as long as can be sorted, and give all that they
     // have.
     teams.size = group_size_;
-    teams.quads = entries / 4 / group_size_;
+    teams.quads = kSorterEntries / 4 / group_size_;
   } else {
     const bool long_lines = op.lines.length > 32 * group_size_;
     const bool few_long_sorts =
@@ -145,11 +144,11 @@ void Planner::AddSelectMany(const Selection& op) {
   teams.Fill();
 
   LineRecord record = SelectionRecord(op, teams);
-  record.k = Narrow(std::min(op.k, entries));
+  record.k = Narrow(std::min<int64_t>(op.k, kSorterEntries));
   // Another histogram reads the chunk again, so a longer one makes a larger sort worth while.
   const int64_t chunk = 4 * teams.size * teams.quads * teams.trips;
-  record.sort_limit =
-      Narrow(std::min(std::max({op.k + op.k / 2, chunk / 64, group_size_}), entries));
+  record.sort_limit = Narrow(
+      std::min<int64_t>(std::max({op.k + op.k / 2, chunk / 64, group_size_}), kSorterEntries));
   AddGroups(teams.Shape(ProgramFor(Kernel::kSelectMany, op), kChunkResults),
             teams.groups() * record.chunks, record);
   if (record.chunks == 1) return;

@@ -15,8 +15,7 @@ inline constexpr int64_t kLanesInATransaction = 8;
 // Writes the recipe of one stage. The operations are spread over the *_recipes.cc files.
 class Planner {
  public:
-  Planner(const Stage& stage, const Capacity& capacity, Recipe& recipe)
-      : stage_(stage), capacity_(capacity), group_size_(capacity.usual_group()), recipe_(recipe) {}
+  Planner(const Stage& stage, const Capacity& capacity, Recipe& recipe);
 
   void operator()(const Elementwise& op);
   void operator()(const Lookup& op);
@@ -61,7 +60,7 @@ class Planner {
 
   const Stage& stage_;
   Capacity capacity_;
-  int64_t group_size_;
+  int64_t group_size_;  // For all kernels but those that gain from the largest.
   Recipe& recipe_;
 };
 

@@ -54,6 +54,9 @@ struct Program {
   // For messages, such as "sigmoid (FP16 to FP16)".
   std::string Name() const;
 
+  // Whether it runs faster in 64 registers than in as many as a compiler would like.
+  bool wants_few_registers() const { return kernel == Kernel::kSelectFew; }
+
   // The whole text. A fragment shader can only be kElementwise or kLookup.
   std::string Source(Language language) const;
 

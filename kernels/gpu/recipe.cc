@@ -21,7 +21,22 @@ size_t AddAttributes(std::span<const ActivationStep> steps, Recipe& recipe) {
   return offset;
 }
 
+// Kernels with many registers and barriers overlap better in small groups.
+int GroupSizeFor(const Operation& operation) {
+  const auto* pooling = std::get_if<Pooling>(&operation);
+  const bool small = std::holds_alternative<FixedPointSoftmax>(operation) ||
+                     std::holds_alternative<Selection>(operation) ||
+                     (pooling != nullptr && !pooling->weighted());
+  return small ? kSmallGroup : kUsualGroup;
+}
+
 }  // namespace
+
+Planner::Planner(const Stage& stage, const Capacity& capacity, Recipe& recipe)
+    : stage_(stage),
+      capacity_(capacity),
+      group_size_(std::min(capacity.largest_group, GroupSizeFor(stage.operation))),
+      recipe_(recipe) {}
 
 Program Planner::ProgramFor(Kernel kernel, Hooks hooks) const {
   Program program = {kernel, Narrow(group_size_)};

@@ -3,7 +3,6 @@
 
 #include <absl/container/inlined_vector.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -27,9 +26,6 @@ struct Capacity {
   // About as many lanes as keep it from waiting. With fewer, a launch takes as long as one lane, so
   // work is spread thinly. The default suits a large GPU.
   int64_t busy_lanes = 1 << 15;
-
-  // For all but the kernels that gain from the largest.
-  int usual_group() const { return std::min(largest_group, kUsualGroup); }
 
   // A request with this many elements costs more than its launches, so it pays to give it kernels
   // of its own. Smaller ones keep to a few, so that any mix of them shares a launch.

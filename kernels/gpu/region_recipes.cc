@@ -85,8 +85,9 @@ void Planner::operator()(const Pooling& op) {
       PowerOfTwoFrom(channel_quads),
       std::max(tiled || op.channels_last ? kTileQuads : 1, PowerOfTwoUpTo(group_size_ / bins)));
   const int64_t tiles = DivideUp(channel_quads, tile_quads);
-  const int64_t lane_bins = std::clamp<int64_t>(
-      op.boxes * bins * channel_quads / (4 * capacity_.busy_lanes), 1, kRoiBinsPerLane);
+  const int64_t lane_bins =
+      std::clamp<int64_t>(op.boxes * bins * channel_quads / (4 * capacity_.busy_lanes), 1,
+                          ROI_BINS_PER_LANE(group_size_));
   // An odd number keeps the channels of the results in different banks.
   const int64_t most_bins = group_size_ / tile_quads * lane_bins;
   const int64_t group_bins = bins <= most_bins || most_bins < 16 ? most_bins : most_bins - 1;

@@ -4,11 +4,11 @@
 
 namespace opserve::kernels::gpu {
 
-Teams::Teams(const Lines& spread, const Capacity& device)
+Teams::Teams(const Lines& spread, const Capacity& device, int64_t usual_group)
     : lines(spread),
       capacity(device),
       layout(spread.inner > 1 ? kColumns : kRows),
-      group_size(device.usual_group()) {}
+      group_size(usual_group) {}
 
 int64_t Teams::line_quads() const {
   const int64_t skew = layout != kRows || lines.length % 4 == 0 ? 0 : 2 + lines.length % 2;
@@ -27,7 +27,7 @@ void Teams::Fit(int64_t least) {
   const int64_t largest = group_size / abreast;
   if (needed > largest) {
     size = largest;
-    quads = std::clamp<int64_t>(lines.count() * line_quads() / capacity.busy_lanes, 2, most_quads);
+    quads = std::clamp<int64_t>(lines.count() * line_quads() / capacity.busy_lanes, 1, most_quads);
     return;
   }
   const int64_t useful = std::min(PowerOfTwoFrom(DivideUp(line_quads(), 2)), largest);

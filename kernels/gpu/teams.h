@@ -19,7 +19,7 @@ struct Teams {
   int64_t trips = 1;
   uint8_t fill = kLoose;
 
-  Teams(const Lines& spread, const Capacity& device);
+  Teams(const Lines& spread, const Capacity& device, int64_t usual_group);
 
   // The quads that a line can touch. A row starts anywhere in one, unless its length rules that
   // out.

@@ -27,7 +27,7 @@ TEST_P(GpuStrategies, ShortRowsThroughSharedMemory) {
 }
 
 TEST_P(GpuStrategies, ManyBytesToALane) {
-  for (const Dims& shape : {Dims{31'301, 67}, {2099, 1000}, {131, 16'381}}) {
+  for (const Dims& shape : {Dims{31'301, 67}, {2099, 1000}, {257, 8189}}) {
     Array x = Array::Uniform(shape, 0, 3, {kUint8, 0.05F, 0});
     for (size_t i = 0; i < x.size(); i += 61) x.Set(i, RandomReal(3, 12));
     Check({"softmax", x});
@@ -67,14 +67,14 @@ TEST_P(GpuStrategies, HistogramsOfCrowdedLines) {
   for (const Dims& shape : {Dims{2, 9001}, {1, 70'001}, {1, 3001, 3}}) {
     for (const Array& x : {Array::Uniform(shape, 1, 1.1F), Array::Uniform(shape, 1, 1.000001F),
                            Array::Filled(shape, 3)}) {
-      for (const int k : {70, 1024, 2048, 2049}) Check({fmt::format("top_k(k={}, axis=1)", k), x});
+      for (const int k : {70, 1024, 1025}) Check({fmt::format("top_k(k={}, axis=1)", k), x});
     }
   }
 }
 
 // The best elements fill whole lanes, so as many reach the cutoff as can.
 TEST_P(GpuStrategies, TheMostEntriesThatFewCanNeed) {
-  for (const auto& [length, team] : {std::pair{256, 8}, {1024, 32}, {8192, 256}}) {
+  for (const auto& [length, team] : {std::pair{256, 8}, {1024, 32}, {4096, 128}}) {
     Array x = Array::Blank({3, length});
     for (size_t i = 0; i < x.size(); ++i) {
       x.Set(i, RandomReal(0, 1) - static_cast<float>(i / 4 % team));

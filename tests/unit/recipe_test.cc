@@ -70,9 +70,9 @@ TEST(Recipes, ManyChunksAreAddedUpOnce) {
 
 TEST(Recipes, SelectionGoesByKAndLength) {
   EXPECT_THAT(KernelsOf(Plan("argmax", Shape{1, 40'001})), ElementsAre(kSelectBest, kSelectBest));
-  EXPECT_THAT(KernelsOf(Plan("top_k(k=64)", Shape{3, 8192})), ElementsAre(kSelectFew));
+  EXPECT_THAT(KernelsOf(Plan("top_k(k=32)", Shape{3, 4096})), ElementsAre(kSelectFew));
   EXPECT_EQ(Plan("top_k(k=50)", Shape{16'401, 128}).passes[0].program.group_size, 64);
-  EXPECT_THAT(KernelsOf(Plan("top_k(k=2048)", Shape{2, 9001})), ElementsAre(kSelectMany));
+  EXPECT_THAT(KernelsOf(Plan("top_k(k=1024)", Shape{2, 9001})), ElementsAre(kSelectMany));
   EXPECT_THAT(KernelsOf(Plan("top_k(k=70)", Shape{1, 70'001})),
               ElementsAre(kSelectMany, kMerge, kSelectMerged));
 }

@@ -52,9 +52,15 @@ FUNCTION uint SharedElementBits(Memory memory, int index) {
   return ((local const UNSIGNED(Y_BITS)*)memory.group_memory)[index];
 }
 
+#ifdef LIMITS_REGISTERS  // A required size would override the limit.
+#define REQUIRED_GROUP
+#else
+#define REQUIRED_GROUP __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+#endif
+
 // Two arguments may be one buffer, but never reach the same bytes.
 #define ENTRY_POINT                                                                 \
-  kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void Launch(       \
+  kernel REQUIRED_GROUP void Launch(                                                \
       global const uint* restrict input_arena, global const uint* restrict x_arena, \
       global uint* restrict y_arena, global uint* restrict output_arena,            \
       global int4* restrict scratch_arena, int record_word, int record_count) {     \

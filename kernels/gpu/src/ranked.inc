@@ -62,7 +62,7 @@ FUNCTION Mass TeamMass(Memory memory, Record record, Seat seat, Mass own) {
   return mass;
 }
 
-#ifdef kEntries
+#ifdef kNotes
 // The teams of a group interleave their entries, which keeps them in different banks.
 FUNCTION int IndexOfEntry(Record record, Seat seat, int entry) {
   return entry * (GROUP_SIZE >> record.team_shift) + seat.team;

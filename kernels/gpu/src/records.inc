@@ -5,13 +5,14 @@
 // A quad is four neighbouring elements, the unit that a lane loads and stores.
 #define kElementwiseQuads 4  // For each lane.
 #define kLookupVectors 4     // 16-byte stores for each lane.
-#define kRoiBinsPerLane 4
-#define kBandRows 8  // Pixels of one column that a lane of a resize takes.
+#define kBandRows 4          // Pixels of one column that a lane of a resize takes.
 
-// What the shared memory of a group holds. Every kernel fits 16 KiB in groups of 128 lanes, and 32
-// KiB in larger ones.
+// The sizes of groups, and what their shared memory holds. Every kernel fits 16 KiB in groups up to
+// kSmallGroup, and 32 KiB in larger ones.
 #define kUsualGroup 256
-#define SORTER_ENTRIES(group_size) ((group_size) < kUsualGroup ? 1024 : 2048)
+#define kSmallGroup 128
+#define kSorterEntries 1024
+#define ROI_BINS_PER_LANE(group_size) ((group_size) > kSmallGroup ? 4 : 7)
 // Two words for each lane's reductions, and for short rows four quads with their gaps.
 #define kLineWords ((2 + (LAYOUT == kShortRows ? 17 : 0)) * GROUP_SIZE)
 

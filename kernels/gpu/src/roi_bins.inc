@@ -4,7 +4,7 @@
 // A group takes one tile of channels and some bins of one box; a lane takes a quad of channels in a
 // few bins. The results cross shared memory, to leave in y's order.
 
-SHARED_WORDS(4 * GROUP_SIZE * kRoiBinsPerLane);
+SHARED_WORDS(4 * GROUP_SIZE * ROI_BINS_PER_LANE(GROUP_SIZE));
 
 FUNCTION int4 CellOf(Memory memory, Record record, Map map, int cell) {
   if (TILED == 0) return DecodeCell(memory, record, map, cell);

@@ -1,8 +1,7 @@
 // Entries in shared memory, and a sort of them. Behind them are three notes for each team.
 
-#define kEntries SORTER_ENTRIES(GROUP_SIZE)
-#define kNotes (2 * kEntries)
-#define kOwnWords (kNotes + 3 * kUsualGroup)
+#define kNotes (2 * kSorterEntries)
+#define kOwnWords (kNotes + 3 * kSmallGroup)
 
 SHARED_WORDS(kOwnWords + kLineWords);
 
