@@ -10,6 +10,7 @@ import json
 import os
 import re
 import sys
+import time
 import zlib
 from pathlib import Path
 
@@ -68,6 +69,9 @@ def measure(
     }
     copy = peers.copy(sum(tensor.nbytes for tensor in (*inputs.values(), *expected)), device)
     copy_us = peers.time_us(copy, gpu, arguments.rounds)
+
+    if not gpu and torch.get_num_threads() > 1:
+        time.sleep(0.3)  # The peers' threads spin for a while, on the cores that ours need.
 
     results = []
     outputs = {f"y{i}": torch.empty(y.shape, dtype=y.dtype) for i, y in enumerate(expected)}

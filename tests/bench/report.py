@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 
@@ -104,7 +105,7 @@ def draw_chart(results: list[Result], device: str, path: Path) -> None:
         log=True,
     )
     labels = [
-        f"{ratio:.1f}×" + (f", {r.speed_over('copy'):.0%} of a copy" if limited else "")
+        f"{ratio:.3g}×" + (f", {r.speed_over('copy'):.0%} of a copy" if limited else "")
         for r, ratio, limited in zip(results, ratios, at_limit, strict=True)
     ]
     axes.bar_label(bars, labels, padding=3, fontsize=8)
@@ -115,4 +116,5 @@ def draw_chart(results: list[Result], device: str, path: Path) -> None:
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(f"Kernel speed over the fastest peer, on {device}", fontsize=10)
-    figure.savefig(path)
+    with rc_context({"svg.fonttype": "none"}):  # Text stays text, in a far smaller file.
+        figure.savefig(path)
