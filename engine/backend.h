@@ -2,10 +2,8 @@
 
 #include <absl/status/statusor.h>
 
-#include <chrono>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 
@@ -13,16 +11,6 @@
 #include "engine/job.h"
 
 namespace opserve {
-
-using Seconds = std::chrono::duration<double>;
-
-// What running a batch took, by the device's own clock where it has one.
-struct RunReport {
-  std::optional<Seconds> upload;  // The transfers are absent on the CPU.
-  Seconds compute{};
-  std::optional<Seconds> download;
-  int launches = 0;
-};
 
 // One open device. The thread that opened it calls Run and destroys it; any thread may call the
 // const methods.

@@ -6,14 +6,19 @@ namespace opserve {
 
 void Batcher::Add(Job job) {
   const size_t bytes = job.bytes();
+  const Clock::time_point due = job.submitted + job.priority * kPriorityStep;
   {
     const std::lock_guard lock(mutex_);
-    Batch*& batch = open_[job.chain.key()];
-    if (batch == nullptr || batch->bytes + bytes > max_batch_bytes_) {
-      batch = &batches_.emplace_back();
+    auto& batch = open_.try_emplace(job.chain.key(), batches_.end()).first->second;
+    if (batch == batches_.end() || batch->second.bytes + bytes > max_batch_bytes_) {
+      batch = batches_.emplace(due, Batch{});
+    } else if (due < batch->first) {
+      Batches::node_type node = batches_.extract(batch);
+      node.key() = due;
+      batch = batches_.insert(std::move(node));
     }
-    batch->bytes += bytes;
-    batch->jobs.push_back(std::move(job));
+    batch->second.bytes += bytes;
+    batch->second.jobs.push_back(std::move(job));
   }
   changed_.notify_one();
 }
@@ -23,11 +28,12 @@ std::vector<Job> Batcher::Take() {
   changed_.wait(lock, [this] { return closed_ || !batches_.empty(); });
   if (batches_.empty()) return {};
 
-  Batch& oldest = batches_.front();
-  const auto open = open_.find(oldest.jobs.front().chain.key());
-  if (open->second == &oldest) open_.erase(open);
-  std::vector<Job> jobs = std::move(oldest.jobs);
-  batches_.pop_front();
+  const auto first = batches_.begin();
+  std::vector<Job> jobs = std::move(first->second.jobs);
+  // A newer batch of this key may have gone ahead already.
+  const auto open = open_.find(jobs.front().chain.key());
+  if (open != open_.end() && open->second == first) open_.erase(open);
+  batches_.erase(first);
   return jobs;
 }
 

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
-#include <deque>
+#include <map>
 #include <mutex>
 #include <string>
 #include <unordered_map>
@@ -16,13 +17,17 @@ namespace opserve {
 // the device was busy, so an idle device starts a lone job at once. Thread-safe.
 class Batcher {
  public:
+  // A job is due this long after it was submitted, for each level of its priority. So urgent jobs
+  // overtake others, but cannot starve them.
+  static constexpr std::chrono::milliseconds kPriorityStep{10};
+
   // A batch stays within `max_batch_bytes`, unless its one job is larger.
   explicit Batcher(size_t max_batch_bytes) : max_batch_bytes_(max_batch_bytes) {}
 
   void Add(Job job);
 
-  // Waits for the oldest job, and returns it with the others of its key, oldest first. Returns
-  // nothing once the batcher is closed and empty.
+  // Waits for the job that is due first, and returns it with the others of its batch, in the order
+  // that they came. Returns nothing once the batcher is closed and empty.
   std::vector<Job> Take();
 
   void Close();
@@ -33,11 +38,13 @@ class Batcher {
     size_t bytes = 0;
   };
 
+  using Batches = std::multimap<Clock::time_point, Batch>;  // By their first job to be due.
+
   const size_t max_batch_bytes_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Batch> batches_;                     // Oldest first.
-  std::unordered_map<std::string, Batch*> open_;  // The newest of each key.
+  Batches batches_;
+  std::unordered_map<std::string, Batches::iterator> open_;  // The newest of each key.
   bool closed_ = false;
 };
 

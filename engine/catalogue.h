@@ -47,6 +47,8 @@ struct OperatorSpec {
   bool ends_chain() const { return kind >= OperatorKind::kArgmax; }
 };
 
+inline bool IsOptionalInput(std::string_view name) { return name == "classes"; }
+
 // The types that `x` and `y` may have.
 inline constexpr std::array kValueTypes = {DataType::kFp32,  DataType::kFp16, DataType::kBf16,
                                            DataType::kUint8, DataType::kInt8, DataType::kInt16};

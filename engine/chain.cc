@@ -39,7 +39,7 @@ absl::StatusOr<std::vector<const TensorInfo*>> MatchInputs(const Model& model,
     matched[place] = &input;
   }
   for (size_t place = 0; place < declared.size(); ++place) {
-    if (matched[place] == nullptr && declared[place].name != "classes") {
+    if (matched[place] == nullptr && !IsOptionalInput(declared[place].name)) {
       return Invalid("{} needs the input '{}'", model.Label(), declared[place].name);
     }
   }

@@ -93,8 +93,8 @@ class Engine::Worker {
     if (engine_.options_.on_batch) engine_.options_.on_batch(device_, batch.size(), report);
     for (Job& job : batch) {
       if (report.ok()) {
-        Finish(job,
-               Answer{job.TakeResults(), device_.backend, batch.size(), taken - job.submitted});
+        Finish(job, Answer{job.TakeResults(), device_.backend, batch.size(), taken - job.submitted,
+                           *report});
       } else {
         Finish(job, report.status());
       }

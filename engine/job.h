@@ -17,16 +17,29 @@
 namespace opserve {
 
 using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+// What running a batch took, by the device's own clock where it has one.
+struct RunReport {
+  std::optional<Seconds> upload;  // The transfers are absent on the CPU.
+  Seconds compute{};
+  std::optional<Seconds> download;
+  int launches = 0;
+};
 
 struct Answer {
   std::vector<Tensor> outputs;
   BackendKind backend = BackendKind::kCpu;
   size_t batch_size = 0;
   Clock::duration queued{};  // From Submit until a device took the job.
+  RunReport batch;
 };
 
 // One request on its way through the engine.
 struct Job {
+  static constexpr int kUsualPriority = 10;
+  static constexpr int kLeastPriority = 100;
+
   // Binds `model` to `inputs`. Reads no element and allocates no tensor.
   static absl::StatusOr<Job> Create(const Model& model, std::vector<Tensor> inputs);
 
@@ -54,6 +67,7 @@ struct Job {
   std::vector<kernels::Stage> stages;
 
   std::optional<BackendKind> backend;  // Pins the job.
+  int priority = kUsualPriority;       // 1 is the most urgent.
   Clock::time_point deadline = Clock::time_point::max();
   Clock::time_point submitted;
   std::function<void(absl::StatusOr<Answer>)> done;

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "proto/huge_pages.h"
@@ -50,6 +51,15 @@ grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message, int field_
                                    : grpc::Slice(payload.bytes.data(), payload.bytes.size()));
   }
   if (slices.empty() || !pending.empty()) slices.emplace_back(pending);
+  return {slices.data(), slices.size()};
+}
+
+grpc::ByteBuffer Nest(int field_number, const grpc::ByteBuffer& inner) {
+  std::string header;
+  AppendFieldHeader(field_number, inner.Length(), header);
+  std::vector<grpc::Slice> slices;
+  std::ignore = inner.Dump(&slices);  // It fails only for a buffer that was never set.
+  slices.emplace(slices.begin(), header);
   return {slices.data(), slices.size()};
 }
 

@@ -23,6 +23,9 @@ struct Payload {
 grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message, int field_number,
                         std::span<const Payload> payloads);
 
+// A message whose only field, `field_number`, is the serialized `inner`. It shares inner's bytes.
+grpc::ByteBuffer Nest(int field_number, const grpc::ByteBuffer& inner);
+
 // Call it on the raw contents of the message that `buffer` will be decoded into. Protocol Buffers
 // grows a string past 50 MB by doubling, with a copy each time, but reuses one that is there.
 void MakeRoom(const grpc::ByteBuffer& buffer, google::protobuf::RepeatedPtrField<std::string>& raw);

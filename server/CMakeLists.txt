@@ -6,7 +6,7 @@ find_package(spdlog REQUIRED)
 
 add_library(opserve_server STATIC
   address.cc call_queue.cc flags.cc http_server.cc infer.cc infer_request.cc metrics.cc
-  model_names.cc pipelines.cc queries.cc rpc_server.cc warm_up.cc)
+  model_names.cc pipelines.cc queries.cc rpc_server.cc statistics.cc stream_call.cc warm_up.cc)
 target_compile_definitions(opserve_server PUBLIC OPSERVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(opserve_server
   PUBLIC opserve_engine opserve_proto absl::flat_hash_map absl::node_hash_map absl::statusor

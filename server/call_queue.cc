@@ -3,6 +3,8 @@
 #include <string>
 #include <utility>
 
+#include "server/stream_call.h"
+
 namespace opserve {
 namespace {
 
@@ -10,54 +12,43 @@ namespace {
 // gRPC offers new calls to the other queues.
 constexpr int kAwaitedCalls = 8;
 
-std::chrono::steady_clock::time_point DeadlineOf(const grpc::ServerContext& context) {
-  using std::chrono::steady_clock;
-  const auto left = context.deadline() - std::chrono::system_clock::now();
-  // No deadline reads as the end of time, which would overflow the sum.
-  return left > std::chrono::years(100) ? steady_clock::time_point::max()
-                                        : steady_clock::now() + left;
-}
-
-}  // namespace
-
 // Awaits a caller, runs the handler, and sends its reply. It has one operation on the queue at a
 // time, whose tag owns it.
-class CallQueue::Call {
+class UnaryCall final : public CallQueue::Operation {
  public:
   static void Await(CallQueue& owner, const UnaryMethod& method) {
-    auto* call = new Call(owner, method);
-    method.request(&call->context_, &call->message_, &call->writer_, owner.queue_.get(),
-                   owner.queue_.get(), call);
+    auto* call = new UnaryCall(owner, method);
+    owner.CallBegan();
+    method.request(&call->context_, &call->message_, &call->writer_, owner.queue(), owner.queue(),
+                   call->tag());
   }
 
-  // The pending operation has ended. An await that failed means that the server is shutting down.
-  void Proceed(bool ok) {
+  // An await that failed means that the server is shutting down.
+  void Proceed(bool ok) override {
     if (active_ || !ok) return End();
     active_ = true;
-    ++owner_.active_calls_;
+    owner_.RequestBegan();
     Await(owner_, method_);
     method_.handle(message_, DeadlineOf(context_),
                    [this](const absl::StatusOr<grpc::ByteBuffer>& response) { Send(response); });
   }
 
  private:
-  Call(CallQueue& owner, const UnaryMethod& method) : owner_(owner), method_(method) {
-    ++owner_.calls_;
-  }
+  UnaryCall(CallQueue& owner, const UnaryMethod& method) : owner_(owner), method_(method) {}
 
   void Send(const absl::StatusOr<grpc::ByteBuffer>& response) {
-    if (response.ok()) return writer_.Finish(*response, grpc::Status::OK, this);
+    if (response.ok()) return writer_.Finish(*response, grpc::Status::OK, tag());
     // The two libraries number their codes alike.
     writer_.FinishWithError({static_cast<grpc::StatusCode>(response.status().code()),
                              std::string(response.status().message())},
-                            this);
+                            tag());
   }
 
   void End() {
     CallQueue& owner = owner_;
-    if (active_) --owner.active_calls_;
+    if (active_) owner.RequestEnded();
     delete this;
-    if (--owner.calls_ == 0) owner.calls_.notify_one();
+    owner.CallEnded();
   }
 
   CallQueue& owner_;
@@ -68,17 +59,31 @@ class CallQueue::Call {
   grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer_{&context_};
 };
 
-CallQueue::CallQueue(std::unique_ptr<grpc::ServerCompletionQueue> queue,
-                     std::vector<UnaryMethod> methods)
+}  // namespace
+
+std::chrono::steady_clock::time_point DeadlineOf(const grpc::ServerContext& context) {
+  using std::chrono::steady_clock;
+  const auto left = context.deadline() - std::chrono::system_clock::now();
+  // No deadline reads as the end of time, which would overflow the sum.
+  return left > std::chrono::years(100) ? steady_clock::time_point::max()
+                                        : steady_clock::now() + left;
+}
+
+CallQueue::CallQueue(std::unique_ptr<grpc::ServerCompletionQueue> queue, Methods methods)
     : queue_(std::move(queue)), methods_(std::move(methods)) {
-  for (const UnaryMethod& method : methods_) {
-    for (int i = 0; i < kAwaitedCalls; ++i) Call::Await(*this, method);
+  for (int i = 0; i < kAwaitedCalls; ++i) {
+    for (const UnaryMethod& method : methods_.unary) UnaryCall::Await(*this, method);
+    for (const StreamMethod& method : methods_.streaming) StreamCall::Await(*this, method);
   }
   thread_ = std::thread([this] {
     void* tag = nullptr;
     bool ok = false;
-    while (queue_->Next(&tag, &ok)) static_cast<Call*>(tag)->Proceed(ok);
+    while (queue_->Next(&tag, &ok)) static_cast<Operation*>(tag)->Proceed(ok);
   });
+}
+
+void CallQueue::CallEnded() {
+  if (--calls_ == 0) calls_.notify_one();
 }
 
 void CallQueue::Stop() {

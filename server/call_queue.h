@@ -1,9 +1,10 @@
-// Unary calls on a gRPC completion queue. It knows nothing of what the calls mean.
+// Calls on a gRPC completion queue. It knows nothing of what the calls mean.
 #pragma once
 
 #include <absl/status/statusor.h>
 #include <grpcpp/completion_queue.h>
 #include <grpcpp/server_context.h>
+#include <grpcpp/support/async_stream.h>
 #include <grpcpp/support/async_unary_call.h>
 #include <grpcpp/support/byte_buffer.h>
 
@@ -32,27 +33,60 @@ struct UnaryMethod {
       handle;
 };
 
+// A stream with one response for each request.
+struct StreamMethod {
+  std::function<void(grpc::ServerContext*,
+                     grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>*,
+                     grpc::CompletionQueue*, grpc::ServerCompletionQueue*, void* tag)>
+      request;
+
+  // As for a unary method, but an error is a response like any other.
+  std::function<void(grpc::ByteBuffer& message, std::chrono::steady_clock::time_point deadline,
+                     std::function<void(const grpc::ByteBuffer&)> reply)>
+      handle;
+};
+
+struct Methods {
+  std::vector<UnaryMethod> unary;
+  std::vector<StreamMethod> streaming;
+};
+
+std::chrono::steady_clock::time_point DeadlineOf(const grpc::ServerContext& context);
+
 // One completion queue and the thread that serves it.
 class CallQueue {
  public:
   // The queue's server must have started. Only this object's thread calls `methods`, so their
   // state needs no lock.
-  CallQueue(std::unique_ptr<grpc::ServerCompletionQueue> queue, std::vector<UnaryMethod> methods);
+  CallQueue(std::unique_ptr<grpc::ServerCompletionQueue> queue, Methods methods);
 
   // Waits for every handler's reply, then ends the thread. Call it after the server's Shutdown,
   // and before either is destroyed.
   void Stop();
 
-  // True if every call that arrived has had its response written, or has lost its caller.
-  bool idle() const { return active_calls_ == 0; }
+  // True if every request that arrived has had its response written, or has lost its caller. An
+  // open stream with nothing to answer does not count.
+  bool idle() const { return active_requests_ == 0; }
+
+  // The rest is for the calls.
+  class Operation {
+   public:
+    virtual ~Operation() = default;
+    void* tag() { return this; }
+    virtual void Proceed(bool ok) = 0;  // On the queue's thread, once the operation has ended.
+  };
+
+  grpc::ServerCompletionQueue* queue() const { return queue_.get(); }
+  void CallBegan() { ++calls_; }
+  void CallEnded();
+  void RequestBegan() { ++active_requests_; }
+  void RequestEnded() { --active_requests_; }
 
  private:
-  class Call;
-
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
-  std::vector<UnaryMethod> methods_;
+  Methods methods_;
   std::atomic<int> calls_ = 0;  // The active ones, and those that await a caller.
-  std::atomic<int> active_calls_ = 0;
+  std::atomic<int> active_requests_ = 0;
   std::thread thread_;
 };
 

@@ -48,13 +48,32 @@ grpc::ByteBuffer EncodeResponse(const ModelInferRequest& request, const Answer& 
   return wire::Encode(response, ModelInferResponse::kRawOutputContentsFieldNumber, payloads);
 }
 
+grpc::ByteBuffer EncodeForStream(const ModelInferRequest& request,
+                                 const absl::StatusOr<Answer>& answer) {
+  using inference::ModelStreamInferResponse;
+  if (answer.ok()) {
+    return wire::Nest(ModelStreamInferResponse::kInferResponseFieldNumber,
+                      EncodeResponse(request, *answer));
+  }
+  // Clients pass on only the text, so it has all that a caller needs.
+  std::string text = fmt::format("{}: {}", absl::StatusCodeToString(answer.status().code()),
+                                 std::string(answer.status().message()));
+  if (!request.id().empty()) text += fmt::format(" (id {})", Quote(request.id()));
+  ModelStreamInferResponse response;
+  response.set_error_message(text);
+  response.mutable_infer_response()->set_model_name(request.model_name());
+  response.mutable_infer_response()->set_id(request.id());
+  return wire::Encode(response, /*field_number=*/0, /*payloads=*/{});
+}
+
 ModelCache::Entry Decode(grpc::ByteBuffer& message, ModelInferRequest& request,
                          ModelCache& models) {
   wire::MakeRoom(message, *request.mutable_raw_input_contents());
   const bool valid = wire::Decode(message, request);
   message.Clear();
-  if (!valid) return models.Refuse(Invalid("the message is not a valid ModelInferRequest"));
-  return models.Find(request.model_name(), request.model_version());
+  if (valid) return models.Find(request.model_name(), request.model_version());
+  request.Clear();  // Its name and id may not be text.
+  return models.Refuse(Invalid("the message is not a valid ModelInferRequest"));
 }
 
 absl::StatusOr<Job> Accept(const Service& service, absl::StatusOr<Model> model,
@@ -71,19 +90,17 @@ absl::StatusOr<Job> Accept(const Service& service, absl::StatusOr<Model> model,
   return job;
 }
 
-}  // namespace
-
-void Infer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
-           Clock::time_point deadline, Reply reply) {
+// Calls `respond` with the request and its answer.
+template <typename Respond>
+void Serve(Service& service, ModelCache& models, grpc::ByteBuffer& message,
+           Clock::time_point deadline, Respond respond) {
   const Clock::time_point received = Clock::now();
   const auto request = std::make_shared<ModelInferRequest>();
   ModelCache::Entry found = Decode(message, *request, models);
   auto done = [request, received, &series = *found.series,
-               reply = std::move(reply)](const absl::StatusOr<Answer>& answer) {
-    series.RecordRequest(answer.status().code(), Clock::now() - received);
-    if (!answer.ok()) return reply(answer.status());
-    series.RecordQueued(answer->queued);
-    reply(EncodeResponse(*request, *answer));
+               respond = std::move(respond)](const absl::StatusOr<Answer>& answer) {
+    series.Record(answer, Clock::now() - received);
+    respond(*request, answer);
   };
 
   absl::StatusOr<Job> job = Accept(service, std::move(found.model), request, received);
@@ -91,6 +108,24 @@ void Infer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
   job->deadline = std::min(job->deadline, deadline);
   job->done = std::move(done);
   service.engine.Submit(*std::move(job));
+}
+
+}  // namespace
+
+void Infer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
+           Clock::time_point deadline, Reply reply) {
+  Serve(service, models, message, deadline,
+        [reply = std::move(reply)](const auto& request, const auto& answer) {
+          answer.ok() ? reply(EncodeResponse(request, *answer)) : reply(answer.status());
+        });
+}
+
+void StreamInfer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
+                 Clock::time_point deadline, std::function<void(const grpc::ByteBuffer&)> reply) {
+  Serve(service, models, message, deadline,
+        [reply = std::move(reply)](const auto& request, const auto& answer) {
+          reply(EncodeForStream(request, answer));
+        });
 }
 
 }  // namespace opserve

@@ -1,9 +1,10 @@
-// ModelInfer, from the request's bytes to the response's.
+// ModelInfer and ModelStreamInfer, from the request's bytes to the response's.
 #pragma once
 
 #include <grpcpp/support/byte_buffer.h>
 
 #include <cstddef>
+#include <functional>
 #include <limits>
 
 #include "server/call_queue.h"
@@ -22,5 +23,9 @@ inline constexpr size_t kMaxMessageTensorBytes = std::numeric_limits<int>::max()
 // `models` belongs to the calling thread.
 void Infer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
            Clock::time_point deadline, Reply reply);
+
+// The same for one request of a stream, whose response carries any error as text.
+void StreamInfer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
+                 Clock::time_point deadline, std::function<void(const grpc::ByteBuffer&)> reply);
 
 }  // namespace opserve

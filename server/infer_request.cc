@@ -25,9 +25,8 @@ using InputTensor = ModelInferRequest::InferInputTensor;
 
 // Reserved by the protocol, so never attributes, and with no effect here.
 bool IsIgnored(std::string_view name) {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"priority", "sequence_id", "sequence_start", "sequence_end",
-                                       "headers", "binary_data_output"});
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"sequence_id", "sequence_start", "sequence_end", "headers", "binary_data_output"});
   return absl::c_linear_search(kNames, name) || name.starts_with("triton_");
 }
 
@@ -56,16 +55,28 @@ absl::StatusOr<BackendKind> ReadBackend(const AttributeValue& value) {
   return Invalid("parameter 'backend' must be a string, such as 'cpu'");
 }
 
+// NaN if it is none.
+double NumberIn(const AttributeValue& value) {
+  if (const auto* integer = std::get_if<int64_t>(&value)) return static_cast<double>(*integer);
+  if (const auto* real = std::get_if<double>(&value)) return *real;
+  const auto* text = std::get_if<std::string>(&value);
+  double number = NAN;
+  return text != nullptr && absl::SimpleAtod(*text, &number) ? number : NAN;
+}
+
+absl::StatusOr<int> ReadPriority(const AttributeValue& value) {
+  const double level = NumberIn(value);
+  if (!(level >= 0) || level != std::floor(level)) {
+    return Invalid(
+        "parameter 'priority' must be a whole number from 1, the most urgent, or 0 for the usual");
+  }
+  return level == 0 ? Job::kUsualPriority
+                    : static_cast<int>(std::min<double>(level, Job::kLeastPriority));
+}
+
 absl::StatusOr<Clock::time_point> ReadTimeout(const AttributeValue& value,
                                               Clock::time_point received) {
-  double microseconds = NAN;
-  if (const auto* integer = std::get_if<int64_t>(&value)) {
-    microseconds = static_cast<double>(*integer);
-  } else if (const auto* real = std::get_if<double>(&value)) {
-    microseconds = *real;
-  } else if (const auto* text = std::get_if<std::string>(&value)) {
-    if (!absl::SimpleAtod(*text, &microseconds)) microseconds = NAN;
-  }
+  const double microseconds = NumberIn(value);
   if (!(microseconds >= 0)) {
     return Invalid("parameter 'timeout' must be a number of microseconds, or 0 for none");
   }
@@ -228,11 +239,14 @@ absl::StatusOr<Job> MakeJob(Model model, const std::shared_ptr<ModelInferRequest
                             Clock::time_point received) {
   std::optional<BackendKind> backend;
   Clock::time_point deadline = Clock::time_point::max();
+  int priority = Job::kUsualPriority;
   for (const auto& [name, parameter] : request->parameters()) {
     if (IsIgnored(name)) continue;
     ASSIGN_OR_RETURN(AttributeValue value, ValueOf(name, parameter));
     if (name == "backend") {
       ASSIGN_OR_RETURN(backend, ReadBackend(value));
+    } else if (name == "priority") {
+      ASSIGN_OR_RETURN(priority, ReadPriority(value));
     } else if (name == "timeout") {
       ASSIGN_OR_RETURN(deadline, ReadTimeout(value, received));
     } else {
@@ -244,6 +258,7 @@ absl::StatusOr<Job> MakeJob(Model model, const std::shared_ptr<ModelInferRequest
   RETURN_IF_ERROR(CheckRequestedOutputs(*request, job.chain.outputs()));
   job.backend = backend;
   job.deadline = deadline;
+  job.priority = priority;
   return job;
 }
 

@@ -11,8 +11,8 @@
 
 namespace opserve {
 
-// Checks all of `request` and gives its job, with any pin and `timeout` applied. The job's raw
-// inputs stay inside `request`, which they keep alive. `timeout` counts from `received`.
+// Checks all of `request` and gives its job, with any pin, `priority` and `timeout` applied. The
+// job's raw inputs stay inside `request`, which they keep alive. `timeout` counts from `received`.
 absl::StatusOr<Job> MakeJob(Model model,
                             const std::shared_ptr<inference::ModelInferRequest>& request,
                             Clock::time_point received);

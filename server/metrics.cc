@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <prometheus/text_serializer.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -40,11 +41,14 @@ Metrics::ModelSeries::ModelSeries(Metrics& metrics, std::string label)
       request_duration_(metrics.request_duration_.Add({{"model", label_}}, DurationBuckets())),
       queue_duration_(metrics.queue_duration_.Add({{"model", label_}}, DurationBuckets())) {}
 
-void Metrics::ModelSeries::RecordRequest(absl::StatusCode code, Seconds duration) {
+void Metrics::ModelSeries::Record(const absl::StatusOr<Answer>& answer, Clock::duration duration) {
+  const absl::StatusCode code = answer.status().code();
   Cached(requests_by_code_.at(static_cast<size_t>(code)), [&] {
     return &requests_.Add({{"model", label_}, {"code", absl::StatusCodeToString(code)}});
   }).Increment();
-  request_duration_.Observe(duration.count());
+  request_duration_.Observe(Seconds(duration).count());
+  if (answer.ok()) queue_duration_.Observe(Seconds(answer->queued).count());
+  statistics_.Record(answer, duration);
 }
 
 Metrics::Metrics()
@@ -76,6 +80,15 @@ Metrics::ModelSeries& Metrics::ForChain(const std::string& label) {
   const std::string kept =
       models_.size() < kMaxModelLabels || models_.contains(label) ? label : "(other)";
   return models_.try_emplace(kept, *this, kept).first->second;
+}
+
+std::vector<std::string> Metrics::Labels() {
+  const std::lock_guard lock(models_mutex_);
+  std::vector<std::string> labels;
+  labels.reserve(models_.size());
+  for (const auto& [label, series] : models_) labels.push_back(label);
+  std::ranges::sort(labels);
+  return labels;
 }
 
 void Metrics::RecordBatch(BackendKind backend, size_t requests, const RunReport& report) {

@@ -13,8 +13,10 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/engine.h"
+#include "server/statistics.h"
 
 namespace opserve {
 
@@ -30,8 +32,9 @@ class Metrics {
    public:
     ModelSeries(Metrics& metrics, std::string label);
 
-    void RecordQueued(Seconds queued) { queue_duration_.Observe(queued.count()); }
-    void RecordRequest(absl::StatusCode code, Seconds duration);
+    void Record(const absl::StatusOr<Answer>& answer, Clock::duration duration);
+
+    const Statistics& statistics() const { return statistics_; }
 
    private:
     static constexpr size_t kCodes = static_cast<size_t>(absl::StatusCode::kUnauthenticated) + 1;
@@ -41,6 +44,7 @@ class Metrics {
     std::array<std::atomic<prometheus::Counter*>, kCodes> requests_by_code_{};
     prometheus::Histogram& request_duration_;
     prometheus::Histogram& queue_duration_;
+    Statistics statistics_;
   };
 
   Metrics();
@@ -51,6 +55,9 @@ class Metrics {
 
   // For an inline chain, of which there is no end.
   ModelSeries& ForChain(const std::string& label);
+
+  // Every value of the `model` label so far, in order.
+  std::vector<std::string> Labels();
 
   void RecordBatch(BackendKind backend, size_t requests, const RunReport& report);
 

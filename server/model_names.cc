@@ -44,17 +44,22 @@ absl::StatusOr<Model> FindModel(const Service& service, const std::string& name,
                std::string(model.status().message()), Nearest(name, names));
 }
 
+Metrics::ModelSeries& SeriesOf(const Service& service, const std::string& name,
+                               const Model& model) {
+  Metrics& metrics = service.metrics;
+  if (const Pipeline* pipeline = FindPipeline(service, name))
+    return metrics.ForName(pipeline->name);
+  return model.steps().size() > 1 ? metrics.ForChain(model.Label())
+                                  : metrics.ForName(model.Label());
+}
+
 ModelCache::Entry ModelCache::Find(const std::string& name, std::string_view version) {
   if (const absl::Status status = CheckVersion(version); !status.ok()) return Refuse(status);
   if (const auto found = entries_.find(name); found != entries_.end()) return found->second;
 
   absl::StatusOr<Model> model = FindModel(service_, name, version);
   if (!model.ok()) return Refuse(model.status());
-  const Pipeline* pipeline = FindPipeline(service_, name);
-  Metrics& metrics = service_.metrics;
-  Metrics::ModelSeries& series = pipeline != nullptr         ? metrics.ForName(pipeline->name)
-                                 : model->steps().size() > 1 ? metrics.ForChain(model->Label())
-                                                             : metrics.ForName(model->Label());
+  Metrics::ModelSeries& series = SeriesOf(service_, name, *model);
   if (entries_.size() == kMaxNames) entries_.clear();
   return entries_[name] = {std::move(model), &series};
 }

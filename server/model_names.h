@@ -20,6 +20,9 @@ inline constexpr std::string_view kModelVersion = "1";
 absl::StatusOr<Model> FindModel(const Service& service, const std::string& name,
                                 std::string_view version);
 
+// Where the requests of that model are counted.
+Metrics::ModelSeries& SeriesOf(const Service& service, const std::string& name, const Model& model);
+
 // FindModel for one thread, which parses a name and finds its metrics only on first sight. It
 // forgets everything when full, so callers cannot grow it.
 class ModelCache {

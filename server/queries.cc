@@ -65,7 +65,9 @@ absl::StatusOr<inference::ServerMetadataResponse> ServerMetadata(
   inference::ServerMetadataResponse response;
   response.set_name(kServerName);
   response.set_version(OPSERVE_VERSION);
-  response.add_extensions("parameters");
+  for (const char* name : {"parameters", "model_configuration", "statistics", "schedule_policy"}) {
+    response.add_extensions(name);
+  }
   return response;
 }
 
@@ -78,6 +80,57 @@ absl::StatusOr<inference::ModelMetadataResponse> ModelMetadata(
   response.set_platform(kServerName);
   for (const TensorInfo& info : model.DeclaredInputs()) Describe(info, *response.add_inputs());
   for (const TensorInfo& info : model.DeclaredOutputs()) Describe(info, *response.add_outputs());
+  return response;
+}
+
+absl::StatusOr<inference::ModelConfigResponse> ModelConfig(
+    const Service& service, const inference::ModelConfigRequest& request) {
+  ASSIGN_OR_RETURN(const Model model, FindModel(service, request.name(), request.version()));
+  inference::ModelConfigResponse response;
+  inference::ModelConfig& config = *response.mutable_config();
+  config.set_name(request.name());
+  config.set_platform(kServerName);
+  for (const TensorInfo& info : model.DeclaredInputs()) {
+    inference::ModelInput& input = *config.add_input();
+    input.set_name(info.name);
+    input.set_optional(IsOptionalInput(info.name));
+  }
+  return response;
+}
+
+absl::StatusOr<inference::ModelStatisticsResponse> ModelStatistics(
+    const Service& service, const inference::ModelStatisticsRequest& request) {
+  inference::ModelStatisticsResponse response;
+  const auto add = [&](const std::string& name, const Metrics::ModelSeries& series) {
+    inference::ModelStatistics& entry = *response.add_model_stats();
+    entry.set_name(name);
+    entry.set_version(std::string(kModelVersion));
+    series.statistics().Describe(entry);
+  };
+  if (request.name().empty()) {
+    for (const std::string& label : service.metrics.Labels())
+      add(label, service.metrics.ForName(label));
+    return response;
+  }
+  ASSIGN_OR_RETURN(const Model model, FindModel(service, request.name(), request.version()));
+  add(request.name(), SeriesOf(service, request.name(), model));
+  return response;
+}
+
+absl::StatusOr<inference::RepositoryIndexResponse> RepositoryIndex(
+    const Service& service, const inference::RepositoryIndexRequest& request) {
+  inference::RepositoryIndexResponse response;
+  const bool ready = service.ready;
+  if (request.ready() && !ready) return response;
+  const auto add = [&](std::string_view name) {
+    inference::RepositoryIndexResponse::ModelIndex& entry = *response.add_models();
+    entry.set_name(std::string(name));
+    entry.set_version(std::string(kModelVersion));
+    entry.set_state(ready ? "READY" : "UNAVAILABLE");
+    if (!ready) entry.set_reason("the server is stopping");
+  };
+  for (const OperatorSpec& spec : Catalogue()) add(spec.name);
+  for (const Pipeline& pipeline : service.pipelines) add(pipeline.name);
   return response;
 }
 

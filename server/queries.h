@@ -25,6 +25,17 @@ absl::StatusOr<inference::ServerMetadataResponse> ServerMetadata(
 absl::StatusOr<inference::ModelMetadataResponse> ModelMetadata(
     const Service& service, const inference::ModelMetadataRequest& request);
 
+absl::StatusOr<inference::ModelConfigResponse> ModelConfig(
+    const Service& service, const inference::ModelConfigRequest& request);
+
+// Models that share the metrics' `model` label share their statistics too.
+absl::StatusOr<inference::ModelStatisticsResponse> ModelStatistics(
+    const Service& service, const inference::ModelStatisticsRequest& request);
+
+// The operators, then the pipelines.
+absl::StatusOr<inference::RepositoryIndexResponse> RepositoryIndex(
+    const Service& service, const inference::RepositoryIndexRequest& request);
+
 absl::StatusOr<v1::ListOperatorsResponse> ListOperators(const Service& service,
                                                         const v1::ListOperatorsRequest& request);
 

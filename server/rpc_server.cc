@@ -46,7 +46,9 @@ using InferenceService =
     Raw<Inference::Service, Inference::WithRawMethod_ServerLive,
         Inference::WithRawMethod_ServerReady, Inference::WithRawMethod_ModelReady,
         Inference::WithRawMethod_ServerMetadata, Inference::WithRawMethod_ModelMetadata,
-        Inference::WithRawMethod_ModelInfer>;
+        Inference::WithRawMethod_ModelInfer, Inference::WithRawMethod_ModelStreamInfer,
+        Inference::WithRawMethod_ModelConfig, Inference::WithRawMethod_ModelStatistics,
+        Inference::WithRawMethod_RepositoryIndex>;
 using AdminService = Raw<v1::Admin::Service, v1::Admin::WithRawMethod_ListOperators,
                          v1::Admin::WithRawMethod_GetStatus>;
 
@@ -65,10 +67,10 @@ auto Query(const Service& service,
   };
 }
 
-std::vector<UnaryMethod> Methods(InferenceService* inference, AdminService* admin,
-                                 Service& service) {
+Methods MethodsOf(InferenceService* inference, AdminService* admin, Service& service) {
   using std::bind_front;
-  return {
+  Methods methods;
+  methods.unary = {
       {bind_front(&InferenceService::RequestModelInfer, inference),
        bind_front(Infer, std::ref(service), ModelCache(service))},
       {bind_front(&InferenceService::RequestServerLive, inference), Query(service, ServerLive)},
@@ -78,9 +80,17 @@ std::vector<UnaryMethod> Methods(InferenceService* inference, AdminService* admi
        Query(service, ServerMetadata)},
       {bind_front(&InferenceService::RequestModelMetadata, inference),
        Query(service, ModelMetadata)},
+      {bind_front(&InferenceService::RequestModelConfig, inference), Query(service, ModelConfig)},
+      {bind_front(&InferenceService::RequestModelStatistics, inference),
+       Query(service, ModelStatistics)},
+      {bind_front(&InferenceService::RequestRepositoryIndex, inference),
+       Query(service, RepositoryIndex)},
       {bind_front(&AdminService::RequestListOperators, admin), Query(service, ListOperators)},
       {bind_front(&AdminService::RequestGetStatus, admin), Query(service, GetStatus)},
   };
+  methods.streaming = {{bind_front(&InferenceService::RequestModelStreamInfer, inference),
+                        bind_front(StreamInfer, std::ref(service), ModelCache(service))}};
+  return methods;
 }
 
 void SetTransportOptions(grpc::ServerBuilder& builder, size_t max_request_bytes) {
@@ -134,7 +144,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(std::span<const Addr
   }
   service.ready = true;
   for (auto& queue : queues) {
-    grpc.queues.emplace_back(std::move(queue), Methods(&grpc.inference, &grpc.admin, service));
+    grpc.queues.emplace_back(std::move(queue), MethodsOf(&grpc.inference, &grpc.admin, service));
   }
   return self;
 }

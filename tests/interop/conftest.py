@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -22,19 +23,31 @@ def read_address(server):
     pytest.fail(f"opserved did not start:\n{log}")
 
 
+@contextmanager
+def running_server(backend, *flags):
+    """Gives its address, and checks that it then stops cleanly."""
+    command = [SERVER, f"--backend={backend}", *FREE_PORTS, *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            yield read_address(server)
+        finally:
+            server.terminate()
+            log = server.communicate()[1]
+    assert server.returncode == 0, log
+
+
 @pytest.fixture(scope="session", params=["cpu", "opencl", "gles"])
 def backend(request):
     return request.param
 
 
 @pytest.fixture(scope="session")
-def client(backend):
-    command = [SERVER, f"--backend={backend}", *FREE_PORTS]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            with triton.InferenceServerClient(read_address(server)) as connection:
-                yield connection
-        finally:
-            server.terminate()
-            log = server.communicate()[1]
-    assert server.returncode == 0, log
+def address(backend):
+    with running_server(backend) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def client(address):
+    with triton.InferenceServerClient(address) as connection:
+        yield connection

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from google.protobuf import descriptor_pb2
-from tritonclient.grpc import service_pb2
+from tritonclient.grpc import model_config_pb2, service_pb2
 
 SCHEMA = Path(__file__).parents[2] / "proto/inference.proto"
 
@@ -54,9 +54,18 @@ def methods(file):
     }
 
 
+# Clients need only some fields of these.
+PARTIAL = {"ModelConfig", "ModelInput", "ModelStatistics", "InferStatistics"}
+
+
 def test_every_message_has_the_same_fields(ours, theirs):
+    config = descriptor_pb2.FileDescriptorProto.FromString(
+        model_config_pb2.DESCRIPTOR.serialized_pb
+    )
     got = fields_by_message(ours.message_type, ours.package)
-    expected = fields_by_message(theirs.message_type, theirs.package)
+    expected = fields_by_message([*theirs.message_type, *config.message_type], theirs.package)
+    for name in (f"inference.{message}" for message in PARTIAL):
+        expected[name] = {field: expected[name][field] for field in got[name]}
     assert "inference.ModelInferRequest.InferInputTensor" in got
     assert got == {name: expected[name] for name in got}
 

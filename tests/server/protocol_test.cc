@@ -74,6 +74,8 @@ TEST(Infer, TakesAnAttributeAsAnyKindOfParameter) {
 TEST(Infer, ReservedParametersAreNotAttributes) {
   for (const std::string& parameter : {
            Parameter("priority", "uint64_param: 1"),
+           Parameter("priority", "uint64_param: 18446744073709551615"),
+           Parameter("priority", "string_param: '0'"),
            Parameter("timeout", "int64_param: 0"),
            Parameter("timeout", "string_param: '60000000'"),
            Parameter("timeout", "int64_param: 9223372036854775807"),
@@ -88,6 +90,13 @@ TEST(Infer, ReservedParametersAreNotAttributes) {
        }) {
     EXPECT_THAT(Server().Infer(VectorRequest("relu", {1}, parameter)).status(), Is(kOk))
         << parameter;
+  }
+}
+
+TEST(Infer, APriorityIsAWholeNumber) {
+  for (const char* value : {"int64_param: -1", "double_param: 1.5", "string_param: 'high'"}) {
+    EXPECT_THAT(Server().Infer(VectorRequest("relu", {1}, Parameter("priority", value))).status(),
+                Is(kInvalidArgument, "'priority'"));
   }
 }
 

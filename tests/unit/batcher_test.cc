@@ -39,6 +39,33 @@ TEST(Batcher, GivesTheOldestJobWithTheOthersOfItsKey) {
   EXPECT_EQ(Drain(batcher), (Batches{{0, 4}, {1, 3, 5}, {2}}));
 }
 
+Job JobOfPriority(int id, const char* model, int priority,
+                  std::chrono::milliseconds submitted = {}) {
+  Job job = NumberedJob(id, model);
+  job.priority = priority;
+  job.submitted += submitted;
+  return job;
+}
+
+TEST(Batcher, AnUrgentJobGoesFirstAndTakesItsBatchAlong) {
+  Batcher batcher(2 * kElementBytes);
+  batcher.Add(JobOfPriority(0, "exp", 11));
+  batcher.Add(NumberedJob(1, "relu"));
+  for (const int id : {2, 3, 4}) batcher.Add(NumberedJob(id, "abs"));
+  batcher.Add(JobOfPriority(5, "abs", 1));
+  EXPECT_EQ(Drain(batcher), (Batches{{4, 5}, {1}, {2, 3}, {0}}));
+}
+
+TEST(Batcher, UrgentJobsCannotStarveOneThatHasWaited) {
+  Batcher batcher(kElementBytes);
+  batcher.Add(JobOfPriority(0, "relu", 3));
+  batcher.Add(
+      JobOfPriority(1, "abs", 1, 2 * Batcher::kPriorityStep - std::chrono::milliseconds(1)));
+  batcher.Add(
+      JobOfPriority(2, "abs", 1, 2 * Batcher::kPriorityStep + std::chrono::milliseconds(1)));
+  EXPECT_EQ(Drain(batcher), (Batches{{1}, {0}, {2}}));
+}
+
 TEST(Batcher, AKeyThatWasJustTakenGoesToTheBack) {
   Batcher batcher(1000);
   batcher.Add(NumberedJob(0, "relu"));

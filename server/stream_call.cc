@@ -1,0 +1,83 @@
+#include "server/stream_call.h"
+
+namespace opserve {
+
+void StreamCall::Await(CallQueue& owner, const StreamMethod& method) {
+  auto* call = new StreamCall(owner, method);
+  owner.CallBegan();
+  method.request(&call->context_, &call->stream_, owner.queue(), owner.queue(),
+                 call->arrived_.tag());
+}
+
+void StreamCall::Arrived(bool ok) {
+  if (!ok) return Finished(false);  // The server is shutting down.
+  Await(owner_, method_);
+  deadline_ = DeadlineOf(context_);
+  const std::lock_guard lock(mutex_);
+  Advance();
+}
+
+void StreamCall::Read(bool ok) {
+  std::unique_lock lock(mutex_);
+  if (ok && !caller_gone_) {
+    Answer& answer = answers_.emplace_back();
+    owner_.RequestBegan();
+    lock.unlock();  // The handler may reply at once.
+    method_.handle(message_, deadline_, [this, &answer](const grpc::ByteBuffer& response) {
+      Replied(answer, response);
+    });
+    lock.lock();
+  }
+  requests_ended_ = !ok;
+  reading_ = false;
+  Advance();
+}
+
+void StreamCall::Replied(Answer& answer, const grpc::ByteBuffer& response) {
+  const std::lock_guard lock(mutex_);
+  answer = response;
+  unsent_bytes_ += response.Length();
+  Advance();
+}
+
+void StreamCall::Written(bool ok) {
+  const std::lock_guard lock(mutex_);
+  DropFirstAnswer();
+  caller_gone_ = !ok;
+  writing_ = false;
+  Advance();
+}
+
+void StreamCall::Finished(bool /*ok*/) {
+  { const std::lock_guard lock(mutex_); }  // The thread that began the finish may still hold it.
+  CallQueue& owner = owner_;
+  delete this;
+  owner.CallEnded();
+}
+
+void StreamCall::DropFirstAnswer() {
+  unsent_bytes_ -= answers_.front()->Length();
+  answers_.pop_front();
+  owner_.RequestEnded();
+}
+
+void StreamCall::Advance() {
+  const auto is_ready = [this](size_t index) { return index < answers_.size() && answers_[index]; };
+  while (caller_gone_ && is_ready(0)) DropFirstAnswer();
+  if (!writing_ && is_ready(0)) {
+    writing_ = true;
+    grpc::WriteOptions options;
+    if (is_ready(1)) options.set_buffer_hint();  // The answers of a batch then share a packet.
+    stream_.Write(*answers_.front(), options, written_.tag());
+  }
+
+  if (reading_) return;
+  if (requests_ended_ || caller_gone_) {
+    if (answers_.empty()) stream_.Finish(grpc::Status::OK, finished_.tag());
+  } else if (answers_.size() < kMostOwedAnswers && unsent_bytes_ < kMostUnsentBytes) {
+    reading_ = true;
+    stream_.Read(&message_, read_.tag());
+  }
+}
+
+}  // namespace opserve
