@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <span>
 
-#include "kernels/cpu/leaders-inl.h"
 #include "kernels/cpu/map_window-inl.h"
+#include "kernels/cpu/real-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {

@@ -18,7 +18,7 @@ template <DataType kType>
 using Bits = hwy::UnsignedFromSize<SizeOf(kType)>;
 
 // Leaves the nearest BF16 in the high half of each word, with ties to even. It may spoil a NaN.
-HWY_INLINE hn::Vec<decltype(kWords)> RoundToBfloat(Real real) {
+HWY_INLINE Words RoundToBfloat(Real real) {
   const auto bits = hn::BitCast(kWords, real.lanes);
   const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
   return hn::Add(hn::Add(bits, hn::Set(kWords, 0x7fff)), odd);

@@ -118,15 +118,5 @@ void Encode(float* tile, const Runs& runs, const Target& target) {
   HWY_DYNAMIC_DISPATCH(EncodeRuns)(tile, runs, target);
 }
 
-void StoreIndices(const int64_t* indices, int64_t count, int64_t first, int64_t stride,
-                  const IndexTarget& target) {
-  const auto store = [&]<typename T>(T* to) {
-    for (int64_t i = 0; i < count; ++i) to[first + i * stride] = static_cast<T>(indices[i]);
-  };
-  if (target.type == DataType::kInt64) store(reinterpret_cast<int64_t*>(target.data));
-  if (target.type == DataType::kInt32) store(reinterpret_cast<int32_t*>(target.data));
-  if (target.type == DataType::kUint8) store(reinterpret_cast<uint8_t*>(target.data));
-}
-
 }  // namespace opserve::kernels::cpu
 #endif

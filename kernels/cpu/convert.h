@@ -38,8 +38,6 @@ struct Runs {
 
 void Decode(const Source& source, const Runs& runs, float* tile);
 void Encode(float* tile, const Runs& runs, const Target& target);  // It spoils the tile.
-void StoreIndices(const int64_t* indices, int64_t count, int64_t first, int64_t stride,
-                  const IndexTarget& target);
 
 // In place.
 void Activate(std::span<const ActivationStep> steps, float* values, int64_t count);

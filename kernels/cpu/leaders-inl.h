@@ -16,18 +16,6 @@ HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
-
-// `held` unless `value` is larger: NaN never wins, and the first of two zeros does.
-template <typename V>
-HWY_INLINE V Larger(V value, V held) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
-  return hn::Max(value, held);  // The instruction is defined so.
-#else
-  return hn::IfThenElse(hn::Gt(value, held), value, held);
-#endif
-}
-
 // In each lane, an element of that lane's line.
 struct Entry {
   HWY_INLINE Entry() {}  // An implicit one would not be compiled for the SIMD target.

@@ -14,8 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
-
 // Moves the lanes that a mask picks to the front of a vector. Highway's Compress is several times
 // slower: in older versions GCC builds its table anew for each call, and on Zen 4 and 5 the
 // instruction that it uses waits for its destination's old value.
@@ -43,7 +41,6 @@ class Packer {
   }
 
   int64_t count() const { return count_; }
-  HWY_INLINE Ints lanes() const { return order_; }
   HWY_INLINE Ints operator()(Ints v) const {
     return hn::TableLookupLanes(v, hn::IndicesFromVec(kInts, order_));
   }

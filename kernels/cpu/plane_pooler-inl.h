@@ -12,8 +12,8 @@
 
 #include "kernels/arithmetic.h"
 #include "kernels/cpu/kernels.h"
-#include "kernels/cpu/leaders-inl.h"
 #include "kernels/cpu/map_window-inl.h"
+#include "kernels/cpu/real-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::kernels::cpu::HWY_NAMESPACE {

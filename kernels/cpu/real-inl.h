@@ -26,6 +26,8 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 using Floats = hn::Vec<hn::ScalableTag<float>>;
+using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
+using Words = hn::Vec<hn::ScalableTag<uint32_t>>;
 using Condition = hn::Mask<hn::ScalableTag<float>>;
 
 // NOLINTBEGIN(google-explicit-constructor): formulas mix Reals and literals.
@@ -90,6 +92,16 @@ FUNCTION Real FromExponentField(Real rounded) {
 // Max, except that a NaN in x stays. That is what x86 does with its second operand.
 FUNCTION Real AtLeast(Real x, Real low) {
   return HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4 ? Max(low, x) : Where(x < low, low, x);
+}
+
+// `held` unless `value` is larger: NaN never wins, and the first of two zeros does.
+template <typename V>
+FUNCTION V Larger(V value, V held) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  return hn::Max(value, held);  // The instruction is defined so.
+#else
+  return hn::IfThenElse(hn::Gt(value, held), value, held);
+#endif
 }
 
 // 2^f for f in [0, 1), within 1e-7.

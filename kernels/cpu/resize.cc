@@ -11,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/resize.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/leaders-inl.h"
 #include "kernels/cpu/stretcher-inl.h"
 #include "kernels/cpu/word_transpose-inl.h"
 

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "kernels/arithmetic.h"
-#include "kernels/cpu/leaders-inl.h"
+#include "kernels/cpu/real-inl.h"
 #include "kernels/cpu/scratch.h"
 
 HWY_BEFORE_NAMESPACE();

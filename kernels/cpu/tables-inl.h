@@ -19,8 +19,6 @@ inline constexpr hn::ScalableTag<uint8_t> kBytes;
 inline constexpr int64_t kByteLanes = hn::MaxLanes(kBytes);
 using Bytes = hn::Vec<hn::ScalableTag<uint8_t>>;
 
-using Words = hn::Vec<hn::ScalableTag<uint32_t>>;
-
 struct ByteTable {
   HWY_ALIGN uint8_t entries[256];
 

@@ -1,4 +1,4 @@
-// Transposes 32-bit elements in registers.
+// Transposes 32-bit elements in registers. Deal and Zip take elements of any size.
 #if defined(OPSERVE_KERNELS_CPU_WORD_TRANSPOSE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPSERVE_KERNELS_CPU_WORD_TRANSPOSE_INL_H
 #undef OPSERVE_KERNELS_CPU_WORD_TRANSPOSE_INL_H
