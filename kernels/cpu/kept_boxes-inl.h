@@ -64,20 +64,22 @@ class BoxList {
 
 // Two boxes overlap by more than t only if their sides do, and then the centre of one side is
 // within (1 - t) / 2t lengths of the other's. So a box is listed in the cells of a grid that it can
-// reach, and a candidate meets only the list at its centre.
+// reach, and a candidate meets only the list at its centre. Boxes that reach far would fill every
+// list, so the grid has a budget, and the boxes past it are on one list that all candidates meet.
 class KeptBoxes {
  public:
   KeptBoxes(const Suppression& op, std::span<const Candidate> boxes)
       : agnostic_(op.class_agnostic), threshold_(op.FloatThreshold()) {
     constexpr double kBoxesPerCell = 32;
-    const auto kept = static_cast<double>(std::min(op.capacity, std::ssize(boxes)));
-    const double most = std::min(std::sqrt(kept / kBoxesPerCell), 16.0);
+    const int64_t kept = std::min(op.capacity, std::ssize(boxes));
+    const double most = std::min(std::sqrt(static_cast<double>(kept) / kBoxesPerCell), 16.0);
     if (threshold_ >= 0.1f && most >= 4) {
       const double t = 0.999 * threshold_;  // With room for the rounding of an overlap.
       across_ = Axis(boxes, &Candidate::x1, &Candidate::x2, (1 - t) / (2 * t), most);
       down_ = Axis(boxes, &Candidate::y1, &Candidate::y2, (1 - t) / (2 * t), most);
     }
     lists_.resize(across_.cells * down_.cells);
+    spare_places_ = (1 << 16) + 12 * kept;  // A typical box takes nine.
   }
 
   // Keeps the box unless one that is kept overlaps it too much.
@@ -88,13 +90,16 @@ class KeptBoxes {
     const int64_t cell =
         down_.CellAt(box.y1, box.y2, 0) * across_.cells + across_.CellAt(box.x1, box.x2, 0);
     if (lists_[cell].Overlaps(box, area, threshold_)) return false;
+    if (HWY_UNLIKELY(spare_places_ <= 0)) return OfferToOverflow(box, area);
 
     // Near the subnormals, an overlap's rounding has no such bound.
     const double reach = area < 1e-30f ? 1e300 : 1;
     const int64_t left = across_.CellAt(box.x1, box.x2, -reach);
     const int64_t right = across_.CellAt(box.x1, box.x2, reach);
+    const int64_t top = down_.CellAt(box.y1, box.y2, -reach);
     const int64_t bottom = down_.CellAt(box.y1, box.y2, reach);
-    for (int64_t row = down_.CellAt(box.y1, box.y2, -reach); row <= bottom; ++row) {
+    spare_places_ -= (bottom - top + 1) * (right - left + 1);
+    for (int64_t row = top; row <= bottom; ++row) {
       for (int64_t column = left; column <= right; ++column) {
         lists_[row * across_.cells + column].Add(box, area);
       }
@@ -103,6 +108,12 @@ class KeptBoxes {
   }
 
  private:
+  HWY_NOINLINE bool OfferToOverflow(Candidate box, float area) {
+    if (overflow_.Overlaps(box, area, threshold_)) return false;
+    overflow_.Add(box, area);
+    return true;
+  }
+
   struct Axis {
     Axis() = default;
 
@@ -142,6 +153,8 @@ class KeptBoxes {
   Axis across_;
   Axis down_;
   std::vector<BoxList> lists_;
+  int64_t spare_places_ = 0;
+  BoxList overflow_;
 };
 
 }  // namespace

@@ -219,6 +219,20 @@ TEST_P(CpuSuppression, PairsAtTheEndOfTheirReach) {
   }
 }
 
+// Boxes this small are listed in every cell, so the grid's budget runs out partway.
+TEST_P(CpuSuppression, MoreBoxesThanTheGridHolds) {
+  constexpr float kUnit = 1e-18F;
+  std::vector<reference::Candidate> boxes;
+  for (int i = 0; i < 1600; ++i) {
+    const float x = kUnit * RandomReal(-300, 300);
+    const float y = kUnit * RandomReal(-300, 300);
+    for (const float side : {4 * kUnit, RandomReal(4, 7) * kUnit}) {
+      boxes.push_back({{x, y, x + side, y + side}, RandomReal(0, 1)});
+    }
+  }
+  Expect(NmsCall({0.5}, boxes));
+}
+
 // Scores are sorted in instalments, and the few results here take several.
 TEST_P(CpuSuppression, FewResultsFromManyTies) {
   std::vector<reference::Candidate> boxes(3000);
