@@ -80,6 +80,7 @@ class Pooler {
     for (const int64_t box : boxes) {
       const int64_t rows = RowsOf(op_, box).back().end - RowsOf(op_, box).front().begin;
       budget -= rows * (WindowSide::CellsOf(op_, ColumnsOf(op_, box)).size() + kRowCost);
+      budget -= WindowSide::CellsOf(op_, RowsOf(op_, box)).size();  // Cover scans the gaps too.
       if (budget <= 0) return false;
     }
     return true;
