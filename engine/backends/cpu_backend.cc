@@ -25,6 +25,9 @@ constexpr double kWorkPerThread = 1 << 16;
 // More tasks than threads even out late starts and uneven units.
 constexpr size_t kTasksPerThread = 4;
 
+// A job is admitted with one thread's scratch. All the other threads together may hold this much.
+constexpr size_t kHelpersScratchBytes = size_t{1} << 30;
+
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(int threads) : pool_(threads) {}
@@ -44,6 +47,7 @@ class CpuBackend final : public Backend {
     for (size_t index = 0; index < batch.front().stages.size(); ++index) {
       tasks_.clear();
       work_ = 0;
+      scratch_bytes_ = 1;
       for (size_t i = 0; i < batch.size(); ++i) {
         const kernels::Stage& stage = batch[i].stages[index];
         kernels::Buffers buffers = batch[i].BuffersOf(index);
@@ -96,6 +100,7 @@ class CpuBackend final : public Backend {
       tasks_.push_back({&stage, buffers, {units * i / count, units * (i + 1) / count}});
     }
     work_ += work;
+    scratch_bytes_ = std::max(scratch_bytes_, cpu::ScratchBytes(stage));
   }
 
   void RunTasks() {
@@ -105,12 +110,14 @@ class CpuBackend final : public Backend {
         cpu::Run(*tasks_[i].stage, tasks_[i].buffers, tasks_[i].units);
       }
     };
-    pool_.ForEach(shares, run, ThreadsFor(work_));
+    pool_.ForEach(shares, run,
+                  std::min(ThreadsFor(work_), 1 + kHelpersScratchBytes / scratch_bytes_));
   }
 
   ThreadPool pool_;
   std::vector<Task> tasks_;
-  double work_ = 0;  // Of those tasks.
+  double work_ = 0;           // Of those tasks.
+  size_t scratch_bytes_ = 1;  // The most that one of them holds, and never 0.
 };
 
 }  // namespace

@@ -61,6 +61,7 @@ void ThreadPool::ForEach(size_t count, absl::FunctionRef<void(size_t)> task, siz
 // while its call lasts, and the call lasts until that index is counted.
 bool ThreadPool::RunTasks(size_t seat) {
   const size_t used = seats_in_use_;
+  if (seat >= used) return false;
   size_t finished = 0;
   for (size_t i = 0; i < used; ++i) {
     std::atomic<uint64_t>& range = seats_[(seat + i) % used].range;

@@ -20,7 +20,7 @@ struct Units {
   int64_t end = 0;
 };
 
-// About what a thread holds for a line that is too long for the cache; else 0.
+// About the most that one thread holds while it runs the stage, or 0 if that is under 1 MiB.
 size_t ScratchBytes(const Stage& stage);
 
 // For a stage that is not empty.

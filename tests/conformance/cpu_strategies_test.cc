@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/cpu/kernels.h"
 #include "tests/conformance/detection_calls.h"
 #include "tests/conformance/roi_requests.h"
 
@@ -241,6 +242,25 @@ TEST_P(CpuSuppression, FewResultsFromManyTies) {
     boxes[i] = {{20 * score, 0, 20 * score + 10, 10}, score};
   }
   for (const int64_t most : {1, 2, 11, 13}) Expect(NmsCall({.max_output = most}, boxes));
+}
+
+TEST(CpuScratch, IsCountedWhereItGrowsWithTheRequest) {
+  constexpr int64_t kMany = 1 << 20;
+  const auto scratch = [](const kernels::Operation& operation) {
+    return kernels::cpu::ScratchBytes({.operation = operation, .indices = DataType::kInt32});
+  };
+  EXPECT_GE(scratch(kernels::Selection{{1, kMany, 1}, kMany}), 28 * kMany);
+  EXPECT_LT(scratch(kernels::Selection{{1, kMany, 1}, 5}), 6 * kMany);
+  EXPECT_EQ(scratch(kernels::Selection{{kMany, 1000, 1}, 5}), 0);
+  EXPECT_EQ(scratch(kernels::Softmax{{1, kMany, 20}}), 0);
+
+  kernels::Pooling op = {1, 32, 1024, 1024, 2, 64};
+  op.boxes = 1;
+  EXPECT_EQ(scratch(op), sizeof(float) * 32 * kMany);
+  op.channels = kMany;
+  op.height = op.width = 1;
+  op.rule = kernels::BinRule::kResize;
+  EXPECT_GE(scratch(kernels::ResizeArgmax{op}), sizeof(float) * 2 * 64 * kMany);
 }
 
 }  // namespace
