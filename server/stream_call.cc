@@ -62,13 +62,12 @@ void StreamCall::DropFirstAnswer() {
 }
 
 void StreamCall::Advance() {
-  const auto is_ready = [this](size_t index) { return index < answers_.size() && answers_[index]; };
-  while (caller_gone_ && is_ready(0)) DropFirstAnswer();
-  if (!writing_ && is_ready(0)) {
+  const auto first_is_ready = [this] { return !answers_.empty() && answers_.front(); };
+  while (caller_gone_ && first_is_ready()) DropFirstAnswer();
+  if (!writing_ && first_is_ready()) {
     writing_ = true;
-    grpc::WriteOptions options;
-    if (is_ready(1)) options.set_buffer_hint();  // The answers of a batch then share a packet.
-    stream_.Write(*answers_.front(), options, written_.tag());
+    // No buffer hint: gRPC never ends a hinted write that also carries the call's headers.
+    stream_.Write(*answers_.front(), written_.tag());
   }
 
   if (reading_) return;

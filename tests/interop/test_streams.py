@@ -73,6 +73,14 @@ def test_answers_keep_their_order_and_an_error_leaves_the_stream_open(client, st
         assert_softmax(result, small + i)
 
 
+def test_answers_that_are_ready_together_are_sent_though_nothing_follows(address):
+    x = normal(1000)
+    for _ in range(20):
+        requests = [raw_request("softmax | argmax", x), raw_request("sofmax", x[:1])]
+        responses = open_stream(address, iter(requests))
+        assert [bool(response.error_message) for response in responses] == [False, True]
+
+
 def test_requests_of_a_stream_share_launches(client, stream):
     x = normal(500, 1000)
     for _ in range(4):
