@@ -10,6 +10,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <functional>
 #include <memory>
 #include <thread>
@@ -40,9 +41,10 @@ struct StreamMethod {
                      grpc::CompletionQueue*, grpc::ServerCompletionQueue*, void* tag)>
       request;
 
-  // As for a unary method, but an error is a response like any other.
-  std::function<void(grpc::ByteBuffer& message, std::chrono::steady_clock::time_point deadline,
-                     std::function<void(const grpc::ByteBuffer&)> reply)>
+  // As for a unary method, but an error is a response like any other. It returns about how many
+  // bytes the response will have.
+  std::function<size_t(grpc::ByteBuffer& message, std::chrono::steady_clock::time_point deadline,
+                       std::function<void(const grpc::ByteBuffer&)> reply)>
       handle;
 };
 
@@ -59,6 +61,9 @@ class CallQueue {
   // The queue's server must have started. Only this object's thread calls `methods`, so their
   // state needs no lock.
   CallQueue(std::unique_ptr<grpc::ServerCompletionQueue> queue, Methods methods);
+
+  // From now on, a stream ends once it has answered what it has read.
+  void BeginToStop() { stopping_ = true; }
 
   // Waits for every handler's reply, then ends the thread. Call it after the server's Shutdown,
   // and before either is destroyed.
@@ -77,6 +82,7 @@ class CallQueue {
   };
 
   grpc::ServerCompletionQueue* queue() const { return queue_.get(); }
+  bool stopping() const { return stopping_; }
   void CallBegan() { ++calls_; }
   void CallEnded();
   void RequestBegan() { ++active_requests_; }
@@ -87,6 +93,7 @@ class CallQueue {
   Methods methods_;
   std::atomic<int> calls_ = 0;  // The active ones, and those that await a caller.
   std::atomic<int> active_requests_ = 0;
+  std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };
 

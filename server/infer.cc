@@ -90,10 +90,10 @@ absl::StatusOr<Job> Accept(const Service& service, absl::StatusOr<Model> model,
   return job;
 }
 
-// Calls `respond` with the request and its answer.
+// Calls `respond` with the request and its answer. Returns the bytes of its outputs.
 template <typename Respond>
-void Serve(Service& service, ModelCache& models, grpc::ByteBuffer& message,
-           Clock::time_point deadline, Respond respond) {
+size_t Serve(Service& service, ModelCache& models, grpc::ByteBuffer& message,
+             Clock::time_point deadline, Respond respond) {
   const Clock::time_point received = Clock::now();
   const auto request = std::make_shared<ModelInferRequest>();
   ModelCache::Entry found = Decode(message, *request, models);
@@ -104,10 +104,15 @@ void Serve(Service& service, ModelCache& models, grpc::ByteBuffer& message,
   };
 
   absl::StatusOr<Job> job = Accept(service, std::move(found.model), request, received);
-  if (!job.ok()) return done(job.status());
+  if (!job.ok()) {
+    done(job.status());
+    return 0;
+  }
+  const size_t output_bytes = job->output_bytes();
   job->deadline = std::min(job->deadline, deadline);
   job->done = std::move(done);
   service.engine.Submit(*std::move(job));
+  return output_bytes;
 }
 
 }  // namespace
@@ -120,12 +125,12 @@ void Infer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
         });
 }
 
-void StreamInfer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
-                 Clock::time_point deadline, std::function<void(const grpc::ByteBuffer&)> reply) {
-  Serve(service, models, message, deadline,
-        [reply = std::move(reply)](const auto& request, const auto& answer) {
-          reply(EncodeForStream(request, answer));
-        });
+size_t StreamInfer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
+                   Clock::time_point deadline, std::function<void(const grpc::ByteBuffer&)> reply) {
+  return Serve(service, models, message, deadline,
+               [reply = std::move(reply)](const auto& request, const auto& answer) {
+                 reply(EncodeForStream(request, answer));
+               });
 }
 
 }  // namespace opserve

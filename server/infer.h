@@ -24,8 +24,9 @@ inline constexpr size_t kMaxMessageTensorBytes = std::numeric_limits<int>::max()
 void Infer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
            Clock::time_point deadline, Reply reply);
 
-// The same for one request of a stream, whose response carries any error as text.
-void StreamInfer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
-                 Clock::time_point deadline, std::function<void(const grpc::ByteBuffer&)> reply);
+// The same for one request of a stream, whose response carries any error as text. Returns the
+// bytes of the outputs that are to come.
+size_t StreamInfer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
+                   Clock::time_point deadline, std::function<void(const grpc::ByteBuffer&)> reply);
 
 }  // namespace opserve

@@ -91,6 +91,12 @@ std::vector<std::string> Metrics::Labels() {
   return labels;
 }
 
+const Metrics::ModelSeries* Metrics::Find(const std::string& label) {
+  const std::lock_guard lock(models_mutex_);
+  const auto found = models_.find(label);
+  return found == models_.end() ? nullptr : &found->second;
+}
+
 void Metrics::RecordBatch(BackendKind backend, size_t requests, const RunReport& report) {
   BackendSeries& series = backends_.at(static_cast<size_t>(backend));
   Cached(series.batch_requests, [&] {

@@ -59,6 +59,9 @@ class Metrics {
   // Every value of the `model` label so far, in order.
   std::vector<std::string> Labels();
 
+  // Null for a label that no request has had.
+  const ModelSeries* Find(const std::string& label);
+
   void RecordBatch(BackendKind backend, size_t requests, const RunReport& report);
 
   // All series in Prometheus's text format, with the gauges read from `engine`.

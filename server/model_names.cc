@@ -13,12 +13,6 @@
 namespace opserve {
 namespace {
 
-absl::Status CheckVersion(std::string_view version) {
-  if (version.empty() || version == kModelVersion) return absl::OkStatus();
-  return Invalid("model version {} does not exist; expected {} or none", Quote(version),
-                 kModelVersion);
-}
-
 const Pipeline* FindPipeline(const Service& service, const std::string& name) {
   if (name.size() > kMaxModelNameBytes) return nullptr;
   const absl::string_view word = absl::StripAsciiWhitespace(name);
@@ -29,6 +23,12 @@ const Pipeline* FindPipeline(const Service& service, const std::string& name) {
 }
 
 }  // namespace
+
+absl::Status CheckVersion(std::string_view version) {
+  if (version.empty() || version == kModelVersion) return absl::OkStatus();
+  return Invalid("model version {} does not exist; expected {} or none", Quote(version),
+                 kModelVersion);
+}
 
 absl::StatusOr<Model> FindModel(const Service& service, const std::string& name,
                                 std::string_view version) {
@@ -44,13 +44,9 @@ absl::StatusOr<Model> FindModel(const Service& service, const std::string& name,
                std::string(model.status().message()), Nearest(name, names));
 }
 
-Metrics::ModelSeries& SeriesOf(const Service& service, const std::string& name,
-                               const Model& model) {
-  Metrics& metrics = service.metrics;
-  if (const Pipeline* pipeline = FindPipeline(service, name))
-    return metrics.ForName(pipeline->name);
-  return model.steps().size() > 1 ? metrics.ForChain(model.Label())
-                                  : metrics.ForName(model.Label());
+std::string LabelOf(const Service& service, const std::string& name, const Model& model) {
+  const Pipeline* pipeline = FindPipeline(service, name);
+  return pipeline != nullptr ? pipeline->name : model.Label();
 }
 
 ModelCache::Entry ModelCache::Find(const std::string& name, std::string_view version) {
@@ -59,7 +55,10 @@ ModelCache::Entry ModelCache::Find(const std::string& name, std::string_view ver
 
   absl::StatusOr<Model> model = FindModel(service_, name, version);
   if (!model.ok()) return Refuse(model.status());
-  Metrics::ModelSeries& series = SeriesOf(service_, name, *model);
+  const std::string label = LabelOf(service_, name, *model);
+  const bool inline_chain = model->steps().size() > 1 && FindPipeline(service_, name) == nullptr;
+  Metrics::ModelSeries& series =
+      inline_chain ? service_.metrics.ForChain(label) : service_.metrics.ForName(label);
   if (entries_.size() == kMaxNames) entries_.clear();
   return entries_[name] = {std::move(model), &series};
 }

@@ -16,12 +16,14 @@ namespace opserve {
 
 inline constexpr std::string_view kModelVersion = "1";
 
+absl::Status CheckVersion(std::string_view version);
+
 // The model of a pipeline's name or of an inline chain.
 absl::StatusOr<Model> FindModel(const Service& service, const std::string& name,
                                 std::string_view version);
 
-// Where the requests of that model are counted.
-Metrics::ModelSeries& SeriesOf(const Service& service, const std::string& name, const Model& model);
+// The metrics' `model` label for that model.
+std::string LabelOf(const Service& service, const std::string& name, const Model& model);
 
 // FindModel for one thread, which parses a name and finds its metrics only on first sight. It
 // forgets everything when full, so callers cannot grow it.

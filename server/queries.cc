@@ -101,19 +101,19 @@ absl::StatusOr<inference::ModelConfigResponse> ModelConfig(
 absl::StatusOr<inference::ModelStatisticsResponse> ModelStatistics(
     const Service& service, const inference::ModelStatisticsRequest& request) {
   inference::ModelStatisticsResponse response;
-  const auto add = [&](const std::string& name, const Metrics::ModelSeries& series) {
+  const auto add = [&](const std::string& name, const std::string& label) {
     inference::ModelStatistics& entry = *response.add_model_stats();
     entry.set_name(name);
     entry.set_version(std::string(kModelVersion));
-    series.statistics().Describe(entry);
+    if (const auto* series = service.metrics.Find(label)) series->statistics().Describe(entry);
   };
   if (request.name().empty()) {
-    for (const std::string& label : service.metrics.Labels())
-      add(label, service.metrics.ForName(label));
+    RETURN_IF_ERROR(CheckVersion(request.version()));
+    for (const std::string& label : service.metrics.Labels()) add(label, label);
     return response;
   }
   ASSIGN_OR_RETURN(const Model model, FindModel(service, request.name(), request.version()));
-  add(request.name(), SeriesOf(service, request.name(), model));
+  add(request.name(), LabelOf(service, request.name(), model));
   return response;
 }
 

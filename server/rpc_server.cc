@@ -153,6 +153,7 @@ RpcServer::~RpcServer() {
   if (!grpc_->server) return;
   service_.ready = false;
   grpc_->server->GetHealthCheckService()->Shutdown();
+  for (CallQueue& queue : grpc_->queues) queue.BeginToStop();
   const Clock::time_point limit = Clock::now() + kGracePeriod;
   for (const CallQueue& queue : grpc_->queues) {
     while (!queue.idle() && Clock::now() < limit) std::this_thread::sleep_for(1ms);

@@ -1,5 +1,7 @@
 #include "server/stream_call.h"
 
+#include <algorithm>
+
 namespace opserve {
 
 void StreamCall::Await(CallQueue& owner, const StreamMethod& method) {
@@ -23,10 +25,14 @@ void StreamCall::Read(bool ok) {
     Answer& answer = answers_.emplace_back();
     owner_.RequestBegan();
     lock.unlock();  // The handler may reply at once.
-    method_.handle(message_, deadline_, [this, &answer](const grpc::ByteBuffer& response) {
-      Replied(answer, response);
-    });
+    const size_t request_bytes = message_.Length();
+    const size_t response_bytes = method_.handle(
+        message_, deadline_,
+        [this, &answer](const grpc::ByteBuffer& response) { Replied(answer, response); });
     lock.lock();
+    // The answer is still there: none is dropped until this thread sees a write end.
+    answer.bytes = std::max(request_bytes, response_bytes);
+    owed_bytes_ += answer.bytes;
   }
   requests_ended_ = !ok;
   reading_ = false;
@@ -35,8 +41,7 @@ void StreamCall::Read(bool ok) {
 
 void StreamCall::Replied(Answer& answer, const grpc::ByteBuffer& response) {
   const std::lock_guard lock(mutex_);
-  answer = response;
-  unsent_bytes_ += response.Length();
+  answer.response = response;
   Advance();
 }
 
@@ -56,24 +61,26 @@ void StreamCall::Finished(bool /*ok*/) {
 }
 
 void StreamCall::DropFirstAnswer() {
-  unsent_bytes_ -= answers_.front()->Length();
+  owed_bytes_ -= answers_.front().bytes;
   answers_.pop_front();
   owner_.RequestEnded();
 }
 
 void StreamCall::Advance() {
-  const auto first_is_ready = [this] { return !answers_.empty() && answers_.front(); };
+  const auto first_is_ready = [this] { return !answers_.empty() && answers_.front().response; };
   while (caller_gone_ && first_is_ready()) DropFirstAnswer();
   if (!writing_ && first_is_ready()) {
     writing_ = true;
     // No buffer hint: gRPC never ends a hinted write that also carries the call's headers.
-    stream_.Write(*answers_.front(), written_.tag());
+    stream_.Write(*answers_.front().response, written_.tag());
   }
 
   if (reading_) return;
-  if (requests_ended_ || caller_gone_) {
-    if (answers_.empty()) stream_.Finish(grpc::Status::OK, finished_.tag());
-  } else if (answers_.size() < kMostOwedAnswers && unsent_bytes_ < kMostUnsentBytes) {
+  if (requests_ended_ || caller_gone_ || owner_.stopping()) {
+    if (!answers_.empty()) return;
+    const grpc::Status cut_short(grpc::StatusCode::UNAVAILABLE, "the server is stopping");
+    stream_.Finish(requests_ended_ ? grpc::Status::OK : cut_short, finished_.tag());
+  } else if (answers_.size() < kMostOwedAnswers && owed_bytes_ < kMostOwedBytes) {
     reading_ = true;
     stream_.Read(&message_, read_.tag());
   }

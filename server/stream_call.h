@@ -13,12 +13,13 @@ namespace opserve {
 
 // One stream. It reads ahead while earlier requests run, and writes their answers in order.
 //
-// It stops reading while too many answers are owed or unsent, so a caller who does not read holds
-// up only its own stream. It deletes itself once every handler has replied and the call has ended.
+// It stops reading while it owes too many answers, or too large ones, so a caller who does not read
+// holds up only its own stream. It deletes itself once every handler has replied and the call has
+// ended.
 class StreamCall {
  public:
   static constexpr size_t kMostOwedAnswers = 1024;
-  static constexpr size_t kMostUnsentBytes = size_t{64} << 20;
+  static constexpr size_t kMostOwedBytes = size_t{64} << 20;
 
   static void Await(CallQueue& owner, const StreamMethod& method);
 
@@ -31,7 +32,10 @@ class StreamCall {
     StreamCall& call;
   };
 
-  using Answer = std::optional<grpc::ByteBuffer>;  // Empty until its handler replies.
+  struct Answer {
+    std::optional<grpc::ByteBuffer> response;  // Empty until its handler replies.
+    size_t bytes = 0;                          // Its part of `owed_bytes_`.
+  };
 
   StreamCall(CallQueue& owner, const StreamMethod& method) : owner_(owner), method_(method) {}
 
@@ -58,7 +62,7 @@ class StreamCall {
 
   std::mutex mutex_;
   std::deque<Answer> answers_;
-  size_t unsent_bytes_ = 0;
+  size_t owed_bytes_ = 0;
   bool reading_ = false;
   bool writing_ = false;
   bool requests_ended_ = false;

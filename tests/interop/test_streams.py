@@ -1,9 +1,11 @@
 """Streams, asyncio and the protocol's extensions, through tritonclient and its bare stubs."""
 
 import asyncio
+import itertools
 import queue
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
@@ -116,15 +118,18 @@ def test_a_stream_may_be_empty_or_longer_than_what_the_server_reads_ahead(addres
     assert len(responses) == 3000
 
 
-def test_a_caller_who_does_not_read_holds_up_only_its_own_stream():
-    request = raw_request("abs", normal(1 << 20))
+@pytest.mark.parametrize(
+    ("model", "shape"), [("abs", [1 << 20]), ("resize(height=1024, width=1024)", [1, 1, 1, 1])]
+)
+def test_a_caller_who_does_not_read_holds_up_only_its_own_stream(model, shape):
+    request = raw_request(model, normal(*shape))  # Its answer takes 4 MiB.
     with running_server("cpu") as address, triton.InferenceServerClient(address) as client:
         unread = open_stream(address, (request for _ in range(200)))
         counts = [0]
         while counts[-1] < 16 or len(set(counts[-5:])) > 1:
             time.sleep(0.2)
-            counts.append(answered(client, "abs"))
-        assert counts[-1] < 200
+            counts.append(answered(client, model))
+        assert counts[-1] < 60
         assert_softmax(client.infer("softmax", tensors(x=normal(5))), normal(5))
         assert sum(not response.error_message for response in unread) == 200
 
@@ -153,6 +158,20 @@ def test_cancelled_and_open_streams_do_not_delay_a_stop():
         stopped.set()
 
 
+def test_a_stop_ends_a_busy_stream_after_the_answers_that_it_owes():
+    request = raw_request("softmax", normal(10, 1000))
+    with ThreadPoolExecutor() as pool:
+        with running_server("cpu") as address:
+            busy = open_stream(address, itertools.repeat(request))
+            assert not next(busy).error_message
+            rest = pool.submit(lambda: sum(1 for _ in busy))
+        error = rest.exception()
+    assert (error.code(), error.details()) == (
+        grpc.StatusCode.UNAVAILABLE,
+        "the server is stopping",
+    )
+
+
 def test_a_message_past_the_limit_ends_the_stream_with_an_error():
     with running_server("cpu", "--max-request-bytes=1000") as address:
         responses = open_stream(address, iter([raw_request("abs", normal(1 << 20))]))
@@ -175,6 +194,9 @@ def test_config_and_index(client):
 def test_statistics(client):
     assert "statistics" in client.get_server_metadata().extensions
     name = "Square | ABS | square"  # No other test uses it.
+    labels = len(client.get_inference_statistics().model_stats)
+    assert answered(client, name) == 0
+    assert len(client.get_inference_statistics().model_stats) == labels
     for _ in range(3):
         client.infer(name, tensors(x=normal(1000)))
     with pytest.raises(InferenceServerException, match="beta"):
