@@ -16,14 +16,18 @@ function(add_conformance_part part cost filter)
   set_tests_properties(conformance_${part} PROPERTIES
     COST ${cost} ENVIRONMENT "${ARGN}" FAIL_REGULAR_EXPRESSION " 0 tests from")
 endfunction()
-add_conformance_part(opencl 5 */opencl)
+
+# PoCL's time goes into compiling, on one thread. These halves have few programs in common.
+set(selecting *Selection*/opencl:Chain*/opencl:Properties*/opencl:GpuStrategies*/opencl)
+add_conformance_part(opencl_selecting 6 ${selecting})
+add_conformance_part(opencl_other 5 */opencl-${selecting}:EveryKernel.*)
 add_conformance_part(gles 4 */gles)
 add_conformance_part(gles_fragment_on_es30 3 */gles_fragment MESA_GLES_VERSION_OVERRIDE=3.0)
 add_conformance_part(cpu 2 -*/opencl:*/gles:*/gles_fragment)
-add_conformance_part(opencl_in_small_groups 3 GpuStrategies.*/opencl POCL_MAX_WORK_GROUP_SIZE=64)
 add_conformance_part(gles_without_extensions 1 Batches.*Activations*/gles*:Batches.Hundreds*/gles*
   "MESA_EXTENSION_OVERRIDE=-GL_EXT_buffer_storage -GL_EXT_disjoint_timer_query")
 
+# Every kernel under a race detector, which is also the test of the smallest groups.
 find_program(OCLGRIND oclgrind REQUIRED)
 add_test(NAME conformance_races COMMAND ${OCLGRIND} --data-races --max-wgsize 64 --compute-units 1
          $<TARGET_FILE:conformance_test> --gtest_brief=1 --gtest_filter=EveryKernel.*)
