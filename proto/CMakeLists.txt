@@ -19,6 +19,7 @@ foreach(schema inference admin)
   list(APPEND generated ${outputs})
 endforeach()
 
-add_library(opserve_proto STATIC wire_codec.cc ${generated})
+add_library(opserve_proto STATIC wire_codec.cc wire_message.cc ${generated})
 target_include_directories(opserve_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated_dir}>)
-target_link_libraries(opserve_proto PUBLIC opserve_data_type gRPC::grpc++ protobuf::libprotobuf)
+target_link_libraries(opserve_proto PUBLIC opserve_data_type absl::inlined_vector gRPC::grpc++
+                                           protobuf::libprotobuf)

@@ -1,5 +1,6 @@
 #include "proto/wire_codec.h"
 
+#include <absl/container/inlined_vector.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
@@ -15,16 +16,21 @@ namespace opserve::wire {
 namespace {
 
 // Below this size a copy costs less than a slice of its own.
-constexpr size_t kLendFromBytes = 8192;
+constexpr size_t kLendFromBytes = 1024;
+
+enum WireType : uint8_t { kVarint = 0, kLengthDelimited = 2 };
+
+void AppendTagged(int field_number, WireType type, uint64_t number, std::string& out) {
+  using google::protobuf::io::CodedOutputStream;
+  std::array<uint8_t, 16> bytes{};
+  uint8_t* end = CodedOutputStream::WriteTagToArray(static_cast<uint32_t>(field_number) << 3 | type,
+                                                    bytes.data());
+  end = CodedOutputStream::WriteVarint64ToArray(number, end);
+  out.append(reinterpret_cast<const char*>(bytes.data()), end - bytes.data());
+}
 
 void AppendFieldHeader(int field_number, size_t length, std::string& out) {
-  using google::protobuf::io::CodedOutputStream;
-  constexpr uint32_t kLengthDelimited = 2;
-  std::array<uint8_t, 16> header{};
-  uint8_t* end = CodedOutputStream::WriteTagToArray(
-      static_cast<uint32_t>(field_number) << 3 | kLengthDelimited, header.data());
-  end = CodedOutputStream::WriteVarint64ToArray(length, end);
-  out.append(header.data(), end);
+  AppendTagged(field_number, kLengthDelimited, length, out);
 }
 
 grpc::Slice Lend(const Payload& payload) {
@@ -35,22 +41,34 @@ grpc::Slice Lend(const Payload& payload) {
 
 }  // namespace
 
+void AppendBytes(int field_number, std::string_view bytes, std::string& message) {
+  AppendFieldHeader(field_number, bytes.size(), message);
+  message += bytes;
+}
+
+void AppendVarint(int field_number, uint64_t value, std::string& message) {
+  AppendTagged(field_number, kVarint, value, message);
+}
+
 grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message, int field_number,
                         std::span<const Payload> payloads) {
-  std::vector<grpc::Slice> slices;
-  std::string pending = message.SerializeAsString();
+  return Encode(message.SerializeAsString(), field_number, payloads);
+}
+
+grpc::ByteBuffer Encode(std::string message, int field_number, std::span<const Payload> payloads) {
+  absl::InlinedVector<grpc::Slice, 4> slices;
   for (const Payload& payload : payloads) {
-    AppendFieldHeader(field_number, payload.bytes.size(), pending);
+    AppendFieldHeader(field_number, payload.bytes.size(), message);
     if (payload.bytes.size() < kLendFromBytes) {
-      pending.append(reinterpret_cast<const char*>(payload.bytes.data()), payload.bytes.size());
+      message.append(reinterpret_cast<const char*>(payload.bytes.data()), payload.bytes.size());
       continue;
     }
-    slices.emplace_back(pending);
-    pending.clear();
+    slices.emplace_back(message);
+    message.clear();
     slices.push_back(payload.owner ? Lend(payload)
                                    : grpc::Slice(payload.bytes.data(), payload.bytes.size()));
   }
-  if (slices.empty() || !pending.empty()) slices.emplace_back(pending);
+  if (slices.empty() || !message.empty()) slices.emplace_back(message);
   return {slices.data(), slices.size()};
 }
 

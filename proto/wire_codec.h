@@ -6,9 +6,11 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace opserve::wire {
 
@@ -22,6 +24,13 @@ struct Payload {
 // Serializes `message` as if its repeated bytes field `field_number` held `payloads`.
 grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message, int field_number,
                         std::span<const Payload> payloads);
+
+// The same for a message that is serialized already.
+grpc::ByteBuffer Encode(std::string message, int field_number, std::span<const Payload> payloads);
+
+// These add a field to a serialized message: a string or a nested message, and a number.
+void AppendBytes(int field_number, std::string_view bytes, std::string& message);
+void AppendVarint(int field_number, uint64_t value, std::string& message);
 
 // A message whose only field, `field_number`, is the serialized `inner`. It shares inner's bytes.
 grpc::ByteBuffer Nest(int field_number, const grpc::ByteBuffer& inner);
