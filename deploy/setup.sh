@@ -19,7 +19,7 @@ if grep --quiet '^ID=ubuntu' /etc/os-release; then armnn_backend=armnn-latest-re
 readonly TEST_PACKAGES=(
   libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
   libegl-mesa0 libgl1-mesa-dri pocl-opencl-icd oclgrind
-  libarmnn-dev "$armnn_backend" python3-venv
+  libarmnn-dev "$armnn_backend" libb64-0d python3-venv
 )
 
 step() {
@@ -47,6 +47,29 @@ install_python_packages() {
   step "Installing $1 in build/venv"
   [[ -x build/venv/bin/pip ]] || /usr/bin/python3 -m venv build/venv
   build/venv/bin/pip install --quiet --disable-pip-version-check --requirement "$1"
+}
+
+# Installs perf_analyzer in build/perf_analyzer. It comes with an old tritonclient, which has to stay
+# out of build/venv.
+install_perf_analyzer() {
+  [[ ! -x build/perf_analyzer/bin/perf_analyzer ]] || return 0
+  step "Installing perf_analyzer in build/perf_analyzer"
+  build/venv/bin/pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+    --target build/perf_analyzer --requirement tests/interop/perf_analyzer.txt
+}
+
+# Installs grpcurl in build/grpcurl. Neither distribution packages it, so without micromamba it is
+# built from source.
+install_grpcurl() {
+  [[ ! -x build/grpcurl/bin/grpcurl ]] || return 0
+  step "Installing grpcurl in build/grpcurl"
+  if command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$PWD/build/grpcurl" --channel conda-forge grpcurl=1.9.3
+  else
+    install_packages ca-certificates golang-go
+    # A release that Debian 12's Go can build.
+    GOBIN=$PWD/build/grpcurl/bin go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.8.7
+  fi
 }
 
 # Configures build/ for the programs alone.
