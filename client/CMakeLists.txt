@@ -1,11 +1,16 @@
-add_library(opserve_client STATIC client.cc connection.cc messages.cc tensor_view.cc)
+find_package(OpenSSL REQUIRED)
+
+add_library(opserve_client STATIC
+  address.cc client.cc credentials.cc infer_messages.cc lane.cc messages.cc ordered_calls.cc pipe.cc
+  region.cc replica.cc replica_set.cc tensor_view.cc transport.cc unary_call.cc)
 add_library(opserve::client ALIAS opserve_client)
 target_compile_features(opserve_client PUBLIC cxx_std_20)
 target_include_directories(opserve_client PUBLIC
                            $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(opserve_client
                       PUBLIC opserve_data_type absl::status absl::statusor absl::time
-                      PRIVATE opserve_proto absl::strings fmt::fmt Threads::Threads)
+                      PRIVATE opserve_proto absl::random_random absl::strings fmt::fmt
+                              OpenSSL::Crypto Threads::Threads)
 # So that a caller can link them into a shared library.
 set_target_properties(opserve_client opserve_proto PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
@@ -37,9 +42,15 @@ add_library(opserve_formats STATIC cli/elements.cc cli/file.cc cli/json.cc cli/n
 target_link_libraries(opserve_formats PUBLIC opserve::client absl::strings fmt::fmt
                                       PRIVATE nlohmann_json::nlohmann_json)
 
-add_executable(opserve cli/main.cc cli/call_command.cc cli/info_commands.cc)
+# Puts a load on a server, and measures it.
+add_library(opserve_load STATIC cli/load.cc cli/tally.cc cli/workload.cc)
+target_link_libraries(opserve_load PUBLIC opserve_formats)
+
+add_executable(opserve cli/main.cc cli/bench_command.cc cli/call_command.cc cli/info_commands.cc
+                       cli/request_arguments.cc)
 target_compile_definitions(opserve PRIVATE OPSERVE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(opserve PRIVATE opserve_formats CLI11::CLI11)
+target_link_libraries(opserve PRIVATE opserve_load absl::synchronization CLI11::CLI11
+                                      nlohmann_json::nlohmann_json)
 install(TARGETS opserve COMPONENT client)
 
 add_executable(opserve-resnet-example examples/resnet/main.cc)

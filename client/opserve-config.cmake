@@ -2,6 +2,7 @@
 include(CMakeFindDependencyMacro)
 find_dependency(absl)
 find_dependency(fmt)
+find_dependency(OpenSSL)
 find_dependency(Threads)
 find_dependency(Protobuf)
 find_dependency(gRPC CONFIG)

@@ -1,17 +1,8 @@
-#include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
-#include <absl/strings/numbers.h>
 #include <fmt/core.h>
 
 #include <iostream>
-#include <map>
-#include <optional>
-#include <string_view>
-#include <utility>
 
-#include "client/annotate.h"
 #include "client/cli/commands.h"
-#include "client/cli/elements.h"
 #include "client/cli/json.h"
 #include "client/cli/npy.h"
 #include "client/cli/terminal.h"
@@ -19,76 +10,8 @@
 namespace opserve::cli {
 namespace {
 
-using Assignments = std::map<std::string, std::string>;
-
-absl::Status GivenTwice(std::string_view name) {
-  return absl::InvalidArgumentError(fmt::format("{} is given twice", name));
-}
-
-// `form` shows the user what each argument should look like.
-absl::StatusOr<Assignments> SplitAssignments(const std::vector<std::string>& arguments,
-                                             std::string_view form) {
-  Assignments assignments;
-  for (const std::string& argument : arguments) {
-    const size_t equals = argument.find('=');
-    if (equals == 0 || equals == std::string::npos || equals + 1 == argument.size()) {
-      return absl::InvalidArgumentError(fmt::format("expected {}, not \"{}\"", form, argument));
-    }
-    const std::string name = argument.substr(0, equals);
-    if (!assignments.emplace(name, argument.substr(equals + 1)).second) return GivenTwice(name);
-  }
-  return assignments;
-}
-
-bool IsJson(const std::string& source) {
-  double number = 0;
-  return absl::SimpleAtod(source, &number) ||
-         (absl::StartsWith(absl::StripLeadingAsciiWhitespace(source), "[") &&
-          !source.ends_with(".npy"));
-}
-
-// JSON and NumPy both default to float64, which stands for the type that the input usually has.
-DataType DefaultType(std::string_view name, DataType read) {
-  if (read != DataType::kFp64) return read;
-  return name == "classes" ? DataType::kInt64 : DataType::kFp32;
-}
-
-absl::StatusOr<TensorView> LoadInput(std::string_view name, const std::string& source,
-                                     const std::optional<std::string>& type_name) {
-  std::optional<DataType> type;
-  if (type_name && !(type = ParseDataType(absl::AsciiStrToUpper(*type_name)))) {
-    return absl::InvalidArgumentError(fmt::format(
-        "the type is \"{}\"; expected one such as FP32, FP16, BF16, UINT8 or INT8", *type_name));
-  }
-  absl::StatusOr<TensorView> tensor = IsJson(source) ? ParseJsonTensor(source) : ReadNpy(source);
-  if (!tensor.ok()) return tensor;
-  return Convert(*tensor, type.value_or(DefaultType(name, tensor->type)));
-}
-
-absl::StatusOr<Request> MakeRequest(const CallArguments& arguments) {
-  Request request = {.model = arguments.model, .backend = arguments.backend};
-  const absl::StatusOr<Assignments> parameters =
-      SplitAssignments(arguments.parameters, "-p NAME=VALUE");
-  if (!parameters.ok()) return parameters.status();
-  request.parameters.insert(parameters->begin(), parameters->end());
-
-  const absl::StatusOr<Assignments> inputs =
-      SplitAssignments(arguments.inputs, "an input such as x=FILE.npy or 'x=[1, 2]'");
-  if (!inputs.ok()) return inputs.status();
-  for (const auto& [key, source] : *inputs) {
-    const size_t colon = key.find(':');
-    const std::string name = key.substr(0, colon);
-    absl::StatusOr<TensorView> tensor =
-        LoadInput(name, source,
-                  colon == std::string::npos ? std::nullopt : std::optional(key.substr(colon + 1)));
-    if (!tensor.ok()) return internal::Annotate("input " + name, tensor.status());
-    if (!request.inputs.emplace(name, *std::move(tensor)).second) return GivenTwice(name);
-  }
-  return request;
-}
-
 absl::StatusOr<Response> Send(const Client& client, const CallArguments& arguments) {
-  const absl::StatusOr<Request> request = MakeRequest(arguments);
+  const absl::StatusOr<Request> request = MakeRequest(arguments.request);
   if (!request.ok()) return request.status();
   return client.Call(*request);
 }

@@ -6,21 +6,30 @@
 #include <string>
 #include <vector>
 
+#include "client/cli/load.h"
+#include "client/cli/request_arguments.h"
 #include "opserve/client.h"
 
 namespace opserve::cli {
 
-// As they were typed.
 struct CallArguments {
-  std::string model;
-  std::vector<std::string> inputs;      // NAME[:TYPE]=FILE or NAME[:TYPE]=JSON
-  std::vector<std::string> parameters;  // NAME=VALUE
-  std::vector<std::string> outputs;     // NAME=FILE
-  std::string backend;
+  RequestArguments request;
+  std::vector<std::string> outputs;  // NAME=FILE
   bool json = false;
 };
 
 absl::Status RunCall(const Client& client, const CallArguments& arguments);
+
+struct BenchArguments {
+  RequestArguments request;
+  std::vector<std::string> shapes;  // Such as "1,1000".
+  std::string type = "FP32";
+  LoadPlan plan;
+  bool json = false;
+};
+
+// Fails, after printing, if no request succeeded.
+absl::Status RunBench(const Client& client, const BenchArguments& arguments);
 
 // Lists every operator and pipeline or, given a name, says all that there is about one.
 absl::Status RunOps(const Client& client, const std::string& name);

@@ -5,6 +5,3 @@ target_include_directories(armnn_peer PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(armnn_peer PRIVATE armnn)
 set_target_properties(kernel_timer armnn_peer PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-
-add_executable(call_bench call_bench.cc)
-target_link_libraries(call_bench PRIVATE opserve_client opserve_test_server fmt::fmt)

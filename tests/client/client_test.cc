@@ -184,7 +184,7 @@ TEST(ConnectionTest, RefusesWhatIsNotAnAddress) {
 TEST(ConnectionTest, FindsAServerThatStartsLater) {
   const TempFolder folder;
   const std::string address = "unix:" + folder.Path("socket");
-  const Client client = Client::Create(address).value();
+  const Client client = Client::Create(address, {.retry_for = absl::ZeroDuration()}).value();
   EXPECT_THAT(client.GetStatus(), Fails(StatusCode::kUnavailable, address));
   const ServerProcess server({"--backend=cpu", "--listen=" + address});
   EXPECT_TRUE(Eventually([&] { return client.GetStatus().ok(); }));
@@ -238,11 +238,13 @@ TEST_F(FaultTest, ACallbackMayDestroyTheClient) {
 }
 
 TEST_F(FaultTest, MalformedAnswersAreErrors) {
-  const std::map<std::string, std::string> causes = {
-      {"short", "takes 4 bytes, not 3"}, {"negative", "[-1]"},
-      {"overflow", "no tensor can"},     {"type", "BYTES"},
-      {"unpaired", "contents for 0"},    {"nothing", "0 outputs"},
-      {"scale", "a real scale"}};
+  const std::map<std::string, std::string> causes = {{"short", "should be 4 bytes, not 3"},
+                                                     {"negative", "[-1]"},
+                                                     {"overflow", "no tensor can"},
+                                                     {"type", "BYTES"},
+                                                     {"unpaired", "contents for 0"},
+                                                     {"nothing", "0 outputs"},
+                                                     {"scale", "a real scale"}};
   for (const auto& [fault, cause] : causes) {
     EXPECT_THAT(client_->Call({.model = fault}), Fails(StatusCode::kInternal, cause));
   }

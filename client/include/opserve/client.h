@@ -7,104 +7,110 @@
 #pragma once
 
 #include <absl/status/statusor.h>
-#include <absl/time/time.h>
 
-#include <cstdint>
+#include <cstddef>
 #include <functional>
 #include <future>
-#include <map>
 #include <memory>
-#include <optional>
 #include <span>
-#include <string>
 #include <string_view>
-#include <variant>
-#include <vector>
+#include <utility>
 
+#include "opserve/client_options.h"
+#include "opserve/request.h"
 #include "opserve/server_info.h"
 #include "opserve/tensor_view.h"
 
 namespace opserve {
 
 namespace internal {
-class Connection;
+class OrderedCalls;
+class Region;
+class Transport;
 }  // namespace internal
 
-struct Request {
-  using Parameter = std::variant<bool, int64_t, double, std::string>;
+class SharedMemory;
+class Stream;
 
-  std::string model;  // A chain, such as "softmax | top_k(k=5)", or a pipeline's name.
-  std::map<std::string, TensorView> inputs{};
-  std::map<std::string, Parameter> parameters{};  // Attributes that `model` does not spell out.
-  std::string backend{};                          // Such as "opencl"; empty lets the server choose.
-  std::optional<absl::Duration> timeout{};        // Replaces ClientOptions::timeout.
-};
-
-struct Response {
-  struct Output {
-    std::string name;
-    TensorView tensor;  // Owns its bytes, so a copy of it may outlive the response.
-  };
-
-  // The output called `name`, or NOT_FOUND.
-  absl::StatusOr<TensorView> Find(std::string_view name) const;
-
-  // That output's elements, which live as long as the response.
-  template <typename T>
-  absl::StatusOr<std::span<const T>> Values(std::string_view name) const& {
-    const absl::StatusOr<TensorView> tensor = Find(name);
-    if (!tensor.ok()) return tensor.status();
-    return tensor->Values<T>();
-  }
-  template <typename T>
-  void Values(std::string_view name) const&& = delete;
-
-  std::vector<Output> outputs;  // In the operator's order.
-  std::string backend;          // The back end that ran the request.
-  int64_t batch_size = 0;       // How many requests shared its launch.
-};
-
-struct ClientOptions {
-  // A call that has no answer after this long ends with DEADLINE_EXCEEDED.
-  absl::Duration timeout = absl::Minutes(1);
-};
-
-// One connection to one server, opened by the first call and reopened when it breaks. Any number
-// of threads may share it. Errors keep the server's code and message; an answer that makes no sense
-// is INTERNAL.
+// Calls one server, or its replicas in turn. Connections are opened by the first call and reopened
+// when they break. Any number of threads may share it. Errors keep the server's code and message;
+// an answer that makes no sense is INTERNAL.
 class Client {
  public:
   using Callback = std::function<void(absl::StatusOr<Response>)>;
 
   static constexpr std::string_view kDefaultAddress = "127.0.0.1:8001";
 
-  // `address` is HOST:PORT or unix:PATH. A server that is not there makes calls UNAVAILABLE.
-  static absl::StatusOr<Client> Create(std::string_view address, ClientOptions options = {});
+  // `addresses` has one HOST:PORT or unix:PATH, or several between commas. Each IP address of a
+  // host name is a replica. A server that is not there makes calls UNAVAILABLE.
+  static absl::StatusOr<Client> Create(std::string_view addresses, ClientOptions options = {});
 
   Client(Client&&) noexcept = default;
   Client& operator=(Client&&) = delete;
 
-  // Ends the calls in flight with CANCELLED, and waits for their callbacks. A callback may destroy
-  // the client too; the remaining callbacks then run after it.
+  // Ends the calls in flight, on streams too, with CANCELLED, and waits for their callbacks. A
+  // callback may destroy the client too; the remaining callbacks of its thread then run after it.
   ~Client();
 
   absl::StatusOr<Response> Call(const Request& request) const;
 
-  // These return at once, and are then done with `request` and with inputs that have no owner.
-  // `done` runs exactly once: on the client's thread, where it holds up other callbacks and must
-  // not throw or wait for a future of this client; or, if nothing was sent, before CallAsync
-  // returns.
+  // These return at once, and are then done with `request` and with inputs that have no owner and
+  // are not in shared memory. `done` runs exactly once: on a connection's thread, where it holds up
+  // other callbacks and must not throw or wait for a future of this client; or, if nothing was
+  // sent, before CallAsync returns.
   void CallAsync(const Request& request, Callback done) const;
   std::future<absl::StatusOr<Response>> CallAsync(const Request& request) const;
 
+  Stream OpenStream() const;
+
+  // Needs a replica at a loopback address or a Unix socket, started with --allow-shared-memory.
+  absl::StatusOr<SharedMemory> CreateSharedMemory(size_t size) const;
+
+  // These ask one of the replicas.
   absl::StatusOr<OperatorList> ListOperators() const;
   absl::StatusOr<ServerStatus> GetStatus() const;
 
  private:
-  Client(std::shared_ptr<internal::Connection> connection, ClientOptions options);
+  explicit Client(std::shared_ptr<internal::Transport> transport);
 
-  std::shared_ptr<internal::Connection> connection_;
-  ClientOptions options_;
+  std::shared_ptr<internal::Transport> transport_;
+};
+
+// Calls that cost less than CallAsync's, because they share one gRPC stream to one replica, and
+// that end in the order in which they were made. Deadlines and retries are as for any call, and a
+// stream that breaks is replaced. Thread-safe. Calls in flight outlive it.
+class Stream {
+ public:
+  // As Client::CallAsync. One stream's callbacks never run at the same time.
+  void CallAsync(const Request& request, Client::Callback done) const;
+  std::future<absl::StatusOr<Response>> CallAsync(const Request& request) const;
+
+ private:
+  friend class Client;
+  explicit Stream(std::shared_ptr<internal::OrderedCalls> calls) : calls_(std::move(calls)) {}
+
+  std::shared_ptr<internal::OrderedCalls> calls_;
+};
+
+// Memory that the server maps too. An input or an output buffer that lies in it is not sent by the
+// client that made it: the server reads or writes it where it is, so leave it alone until the call
+// ends. Copies share the memory, which goes with the last of them, and of its calls and outputs.
+class SharedMemory {
+ public:
+  // Aligned to a page, and zero at first.
+  std::span<std::byte> bytes() const;
+
+  template <typename T>
+  std::span<T> As() const {
+    return {reinterpret_cast<T*>(bytes().data()), bytes().size() / sizeof(T)};
+  }
+
+ private:
+  friend class Client;
+  explicit SharedMemory(std::shared_ptr<const internal::Region> region)
+      : region_(std::move(region)) {}
+
+  std::shared_ptr<const internal::Region> region_;
 };
 
 }  // namespace opserve

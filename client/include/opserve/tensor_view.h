@@ -86,8 +86,8 @@ struct TensorView {
   std::span<const std::byte> bytes;  // Aligned for `type`.
   std::optional<Quantization> quantization;
 
-  // Keeps `bytes` alive. Every output has one. An input that has one is sent without a copy; it may
-  // be read until the library lets go of the owner, which can be after the call has ended.
+  // Keeps `bytes` alive. An input that has one is sent without a copy; it may be read until the
+  // library lets go of the owner, which can be after the call has ended.
   std::shared_ptr<const void> owner;
 
  private:

@@ -1,0 +1,167 @@
+#include "client/ordered_calls.h"
+
+#include <absl/time/clock.h>
+#include <grpcpp/alarm.h>
+
+#include <algorithm>
+#include <atomic>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "client/messages.h"
+#include "client/unary_call.h"
+
+namespace opserve::internal {
+
+// A call that is under way is settled only on the lane's thread. So once that thread has seen that
+// it is not, it may write to the caller's buffers.
+struct OrderedCalls::Call {
+  std::shared_ptr<OrderedCalls> owner;
+  Client::Callback done;
+  Inference inference;
+  std::atomic<bool> settled = false;
+  absl::StatusOr<Response> result;
+};
+
+// Calls Expire at a set time. It keeps itself alive until then, or until it is cancelled.
+class OrderedCalls::Timer final : public Activity {
+ public:
+  // Null if the lane is closed, which ends the calls anyway.
+  static std::shared_ptr<Timer> Set(OrderedCalls& calls, absl::Time when) {
+    auto timer = std::make_shared<Timer>();
+    if (!calls.lane_.Enter(*timer)) return nullptr;
+    timer->rang_ = [timer, &lane = calls.lane_, weak = calls.weak_from_this()](bool ok) mutable {
+      const std::shared_ptr<Timer> self = std::move(timer);
+      if (const auto alive = weak.lock(); alive && ok) alive->Expire();
+      lane.Leave(*self);
+    };
+    const std::lock_guard lock(timer->mutex_);
+    timer->alarm_.emplace(&calls.lane_.queue(), absl::ToChronoTime(when), &timer->rang_);
+    if (timer->cancelled_) timer->alarm_->Cancel();
+    return timer;
+  }
+
+  void Cancel() override {
+    const std::lock_guard lock(mutex_);
+    cancelled_ = true;
+    if (alarm_) alarm_->Cancel();
+  }
+
+ private:
+  Event rang_;
+  std::mutex mutex_;  // Guards the rest.
+  bool cancelled_ = false;
+  std::optional<grpc::Alarm> alarm_;
+};
+
+OrderedCalls::OrderedCalls(std::shared_ptr<Transport> transport)
+    : transport_(std::move(transport)), lane_(transport_->NextLane()) {}
+
+OrderedCalls::~OrderedCalls() {
+  if (pipe_) pipe_->Cancel();
+  if (timer_) timer_->Cancel();
+}
+
+void OrderedCalls::Add(const Request& request, Client::Callback done) {
+  const auto call = std::make_shared<Call>();
+  call->owner = shared_from_this();
+  call->done = std::move(done);
+  absl::StatusOr<Inference> inference = EncodeRequest(request, *transport_);
+  {
+    const std::lock_guard lock(mutex_);
+    calls_.push_back(call);
+    if (inference.ok()) {
+      call->inference = *std::move(inference);
+      WakeBy(call->inference.errand.deadline);
+      if (SendOnPipe(call)) return;
+    }
+  }
+  inference.ok() ? SendAlone(call, nullptr) : Settle(*call, inference.status());
+}
+
+bool OrderedCalls::SendOnPipe(const std::shared_ptr<Call>& call) {
+  const Errand& errand = call->inference.errand;
+  for (const bool reopen : {false, true}) {
+    if (reopen) {
+      absl::StatusOr<Route> route = transport_->replicas().Pick(lane_.connection(), errand.reach);
+      if (route.ok()) pipe_ = Pipe::Open(kModelStreamInfer, *std::move(route), lane_);
+    }
+    if (!pipe_) continue;
+    const Route& route = pipe_->route();
+    if (errand.reach == ReplicaSet::Reach::kLocal && !route.replica->address.is_local()) break;
+    const auto replied = [weak = std::weak_ptr(call), &route](const Reply& reply, bool sent) {
+      if (const auto alive = weak.lock(); alive && !alive->settled) {
+        alive->owner->Replied(alive, route, reply, sent);
+      }
+    };
+    if (pipe_->Send(errand.message, replied)) return true;
+  }
+  return false;
+}
+
+void OrderedCalls::WakeBy(absl::Time deadline) {
+  if (deadline >= wake_) return;
+  if (timer_) timer_->Cancel();
+  wake_ = deadline;
+  timer_ = Timer::Set(*this, deadline);
+}
+
+void OrderedCalls::Replied(const std::shared_ptr<Call>& call, const Route& route,
+                           const Reply& reply, bool sent) {
+  // One message that is too large breaks the pipe for all. Alone, only that one fails.
+  if (absl::IsResourceExhausted(reply.status()) && !(sent && call->inference.errand.in_place)) {
+    return SendAlone(call, nullptr);
+  }
+  absl::StatusOr<Response> response = DecodeStreamResponse(reply, call->inference.buffers);
+  if (response.ok()) return Settle(*call, std::move(response));
+  const Failure failure = {route, response.status(), sent};
+  SendAlone(call, &failure);
+}
+
+void OrderedCalls::SendAlone(const std::shared_ptr<Call>& call, const Failure* failure) {
+  const auto replied = [call](const Reply& reply) {
+    if (call->settled) return;
+    call->owner->Settle(*call, DecodeResponse(reply, call->inference.buffers));
+  };
+  UnaryCall::Launch(transport_, lane_, call->inference.errand, replied, failure);
+}
+
+void OrderedCalls::Expire() {
+  std::vector<std::shared_ptr<Call>> late;
+  {
+    const std::lock_guard lock(mutex_);
+    const absl::Time now = absl::Now();
+    absl::Time next = wake_ = absl::InfiniteFuture();
+    for (const std::shared_ptr<Call>& call : calls_) {
+      const absl::Time deadline = call->inference.errand.deadline;
+      if (deadline <= now) {
+        late.push_back(call);
+      } else {
+        next = std::min(next, deadline);
+      }
+    }
+    WakeBy(next);
+  }
+  for (const std::shared_ptr<Call>& call : late) {
+    Settle(*call, absl::DeadlineExceededError("no answer came in time on the stream"));
+  }
+}
+
+void OrderedCalls::Settle(Call& call, absl::StatusOr<Response> result) {
+  std::unique_lock lock(mutex_);
+  if (call.settled.exchange(true)) return;
+  call.result = std::move(result);
+  if (std::exchange(delivering_, true)) return;  // That loop will come to it.
+  while (!calls_.empty() && calls_.front()->settled) {
+    std::shared_ptr<Call> first = std::move(calls_.front());
+    calls_.pop_front();
+    lock.unlock();
+    first->done(std::move(first->result));
+    first.reset();
+    lock.lock();
+  }
+  delivering_ = false;
+}
+
+}  // namespace opserve::internal

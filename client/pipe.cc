@@ -1,0 +1,89 @@
+#include "client/pipe.h"
+
+#include <utility>
+
+namespace opserve::internal {
+
+std::shared_ptr<Pipe> Pipe::Open(const char* method, Route route, Lane& lane) {
+  std::shared_ptr<Pipe> pipe(new Pipe(std::move(route), lane));
+  if (!lane.Enter(*pipe)) return nullptr;
+  const std::lock_guard lock(pipe->mutex_);
+  pipe->self_ = pipe;
+  pipe->rpc_ = pipe->route_.PrepareStream(method, pipe->context_, lane.queue());
+  pipe->rpc_->StartCall(&pipe->started_);
+  return pipe;
+}
+
+Pipe::Pipe(Route route, Lane& lane) : route_(std::move(route)), lane_(lane) {}
+
+bool Pipe::Send(const grpc::ByteBuffer& message, const Callback& done) {
+  const std::lock_guard lock(mutex_);
+  if (broken_) return false;
+  owed_.push_back(done);
+  unsent_.push_back(message);
+  Advance();
+  return true;
+}
+
+void Pipe::Cancel() { context_.TryCancel(); }
+
+void Pipe::Started(bool ok) {
+  const std::lock_guard lock(mutex_);
+  writing_ = false;
+  broken_ = !ok;
+  reading_ = ok;
+  if (ok) rpc_->Read(&reply_, &read_);
+  Advance();
+}
+
+void Pipe::Written(bool ok) {
+  const std::lock_guard lock(mutex_);
+  writing_ = false;
+  broken_ |= !ok;
+  Advance();
+}
+
+void Pipe::Read(bool ok) {
+  std::unique_lock lock(mutex_);
+  const bool expected = owed_.size() > unsent_.size();
+  if (!ok || !expected) {
+    if (ok) Cancel();  // No later reply could be matched with its request.
+    reading_ = false;
+    broken_ = true;
+    return Advance();
+  }
+  const Callback done = std::move(owed_.front());
+  owed_.pop_front();
+  Reply reply = grpc::ByteBuffer();
+  reply->Swap(&reply_);
+  rpc_->Read(&reply_, &read_);
+  lock.unlock();
+  done(reply, /*sent=*/true);
+}
+
+void Pipe::Finished() {
+  const std::shared_ptr<Pipe> self = std::move(self_);
+  const absl::Status why = route_.Explain(
+      status_.ok() ? grpc::Status(grpc::StatusCode::UNAVAILABLE, "the server ended the stream")
+                   : status_);
+  // Nothing else touches the queues of a broken pipe.
+  for (; !owed_.empty(); owed_.pop_front()) owed_.front()(why, owed_.size() > unsent_.size());
+  unsent_.clear();
+  lane_.Leave(*this);
+}
+
+void Pipe::Advance() {
+  if (writing_) return;
+  if (broken_) {
+    if (!reading_) rpc_->Finish(&status_, &finished_);
+    return;
+  }
+  if (unsent_.empty()) return;
+  writing_ = true;
+  grpc::WriteOptions options;
+  if (unsent_.size() > 1) options.set_buffer_hint();  // Small messages then share a system call.
+  rpc_->Write(unsent_.front(), options, &written_);
+  unsent_.pop_front();
+}
+
+}  // namespace opserve::internal

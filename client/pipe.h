@@ -1,0 +1,64 @@
+#pragma once
+
+#include <grpcpp/generic/generic_stub.h>
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "client/errand.h"
+#include "client/lane.h"
+#include "client/replica.h"
+
+namespace opserve::internal {
+
+// One streaming RPC, on which each message gets one reply, in order. It keeps itself alive until
+// it breaks or is cancelled. Thread-safe.
+class Pipe final : public Activity {
+ public:
+  // Runs on the lane's thread. An error is why the pipe broke.
+  using Callback = std::function<void(const Reply& reply, bool sent)>;
+
+  // Null if the lane is closed.
+  static std::shared_ptr<Pipe> Open(const char* method, Route route, Lane& lane);
+
+  const Route& route() const { return route_; }
+
+  // False, and `done` is never called, if the pipe has broken.
+  [[nodiscard]] bool Send(const grpc::ByteBuffer& message, const Callback& done);
+
+  void Cancel() override;
+
+ private:
+  Pipe(Route route, Lane& lane);
+
+  void Started(bool ok);
+  void Written(bool ok);
+  void Read(bool ok);
+  void Finished();
+
+  // Starts the next write or, once broken and idle, asks for the status. With `mutex_` held.
+  void Advance();
+
+  const Route route_;
+  Lane& lane_;
+  std::shared_ptr<Pipe> self_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> rpc_;
+  grpc::ByteBuffer reply_;
+  grpc::Status status_;
+  Event started_ = [this](bool ok) { Started(ok); };
+  Event written_ = [this](bool ok) { Written(ok); };
+  Event read_ = [this](bool ok) { Read(ok); };
+  Event finished_ = [this](bool) { Finished(); };
+
+  std::mutex mutex_;  // Guards the rest.
+  std::deque<Callback> owed_;
+  std::deque<grpc::ByteBuffer> unsent_;  // For the last of `owed_`.
+  bool writing_ = true;                  // The headers, at first.
+  bool reading_ = false;
+  bool broken_ = false;
+};
+
+}  // namespace opserve::internal

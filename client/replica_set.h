@@ -1,0 +1,69 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <atomic>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "client/address.h"
+#include "client/credentials.h"
+#include "client/replica.h"
+#include "opserve/client_options.h"
+
+namespace opserve::internal {
+
+// The servers behind a client's addresses, kept up to date as names and credentials change.
+// Thread-safe.
+class ReplicaSet {
+ public:
+  enum class Reach : bool { kAny, kLocal };
+
+  ReplicaSet(std::vector<Address> addresses, Credentials credentials, ClientOptions options);
+  ~ReplicaSet();
+
+  // The next replica in turn whose target is not in `tried`, and that is connected, or else may
+  // yet connect. UNAVAILABLE if none is left.
+  absl::StatusOr<Route> Pick(size_t connection, Reach reach,
+                             std::span<const std::string> tried = {});
+
+  // One for each replica on this host.
+  std::vector<Route> LocalRoutes() const;
+
+  // Reads the files now. True if the token is no longer the one that `route` sent.
+  bool HasNewerToken(const Route& route);
+
+ private:
+  // Never changed, only replaced.
+  struct Roster {
+    std::shared_ptr<const Credentials> credentials;
+    std::vector<std::shared_ptr<const Replica>> replicas;
+    absl::Status lookup;  // Why a name has no replicas.
+  };
+
+  std::shared_ptr<const Roster> roster() const;
+  void LookUpNames();
+  void Publish(Credentials credentials);  // With `update_mutex_` held.
+  void ReloadCredentials();
+
+  const ClientOptions options_;
+  const std::vector<Address> addresses_;
+  std::atomic<size_t> turn_ = 0;
+
+  std::mutex update_mutex_;                  // Held to make a roster, and to change the next two.
+  std::vector<std::vector<Address>> found_;  // For each of `addresses_`, what it stands for.
+  absl::Status lookup_;
+
+  mutable std::mutex roster_mutex_;
+  std::shared_ptr<const Roster> roster_;
+
+  std::promise<void> stop_;
+  std::thread refresher_;  // Only if there is a name or a file to watch.
+};
+
+}  // namespace opserve::internal
