@@ -6,7 +6,7 @@ readonly BUILD_PACKAGES=(
   cmake g++ ninja-build pkg-config
   libabsl-dev libfmt-dev libspdlog-dev libcli11-dev nlohmann-json3-dev
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
-  libcivetweb-dev prometheus-cpp-dev
+  libcivetweb-dev libssl-dev prometheus-cpp-dev
   libgemmlowp-dev libhwy-dev
   libegl-dev libgles-dev ocl-icd-opencl-dev opencl-clhpp-headers
 )

@@ -4,13 +4,15 @@
 
 namespace opserve {
 
-void Batcher::Add(Job job) {
+bool Batcher::Add(Job& job) {
   const size_t bytes = job.bytes();
   const Clock::time_point due = job.submitted + job.priority * kPriorityStep;
   {
     const std::lock_guard lock(mutex_);
+    if (closed_) return false;
     auto& batch = open_.try_emplace(job.chain.key(), batches_.end()).first->second;
-    if (batch == batches_.end() || batch->second.bytes + bytes > max_batch_bytes_) {
+    if (batch == batches_.end() || batch->second.bytes + bytes > max_batch_bytes_ ||
+        batch->second.jobs.size() == max_batch_jobs_) {
       batch = batches_.emplace(due, Batch{});
     } else if (due < batch->first) {
       Batches::node_type node = batches_.extract(batch);
@@ -21,6 +23,12 @@ void Batcher::Add(Job job) {
     batch->second.jobs.push_back(std::move(job));
   }
   changed_.notify_one();
+  return true;
+}
+
+bool Batcher::WaitFor(Seconds time) {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_for(lock, time, [this] { return closed_ || !batches_.empty(); });
 }
 
 std::vector<Job> Batcher::Take() {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <string>
@@ -22,9 +23,14 @@ class Batcher {
   static constexpr std::chrono::milliseconds kPriorityStep{10};
 
   // A batch stays within `max_batch_bytes`, unless its one job is larger.
-  explicit Batcher(size_t max_batch_bytes) : max_batch_bytes_(max_batch_bytes) {}
+  explicit Batcher(size_t max_batch_bytes, size_t max_batch_jobs = SIZE_MAX)
+      : max_batch_bytes_(max_batch_bytes), max_batch_jobs_(max_batch_jobs) {}
 
-  void Add(Job job);
+  // Moves from `job`, unless the batcher is closed.
+  [[nodiscard]] bool Add(Job& job);
+
+  // False if Take would still wait after this long.
+  bool WaitFor(Seconds time);
 
   // Waits for the job that is due first, and returns it with the others of its batch, in the order
   // that they came. Returns nothing once the batcher is closed and empty.
@@ -41,6 +47,7 @@ class Batcher {
   using Batches = std::multimap<Clock::time_point, Batch>;  // By their first job to be due.
 
   const size_t max_batch_bytes_;
+  const size_t max_batch_jobs_;
   std::mutex mutex_;
   std::condition_variable changed_;
   Batches batches_;

@@ -92,58 +92,65 @@ absl::Status AddBins(kernels::Pooling& op, bool empty, std::span<const Tensor> i
 
 absl::StatusOr<Chain> Chain::Bind(const Model& model, std::span<const TensorInfo> inputs) {
   ASSIGN_OR_RETURN(const auto matched, MatchInputs(model, inputs));
-  Chain chain;
-  chain.outputs_ = model.DeclaredOutputs();
-  RETURN_IF_ERROR(model.Has(OperatorKind::kNms) ? chain.BindSuppression(model, matched)
-                                                : chain.BindSteps(model, matched));
+  Facts facts = {.outputs = model.DeclaredOutputs()};
+  RETURN_IF_ERROR(model.Has(OperatorKind::kNms) ? facts.BindSuppression(model, matched)
+                                                : facts.BindSteps(model, matched));
+  for (const TensorInfo* input : matched) {
+    if (input != nullptr) facts.inputs.push_back(*input);
+  }
+  facts.CountBytes();
 
-  chain.key_ = fmt::format("{} {} {}", model.Label(), NameOf(chain.stages_.front().x.type),
-                           NameOf(chain.outputs_.front().type));
-  for (const kernels::Stage& stage : chain.stages_)
-    chain.key_ += fmt::format(" {}", stage.operation.index());
-  return chain;
+  facts.key = fmt::format("{} {} {}", model.Label(), NameOf(facts.stages.front().x.type),
+                          NameOf(facts.outputs.front().type));
+  for (kernels::Stage& stage : facts.stages) {
+    const auto* op = std::get_if<kernels::Elementwise>(&stage.operation);
+    if (op && SizeOf(stage.x.type) == 1) stage.operation = kernels::Tabulate(*op, stage.x, stage.y);
+    facts.key += fmt::format(" {}", stage.operation.index());
+  }
+  return Chain(std::move(facts));
 }
 
-absl::Status Chain::BindSuppression(const Model& model, std::span<const TensorInfo* const> inputs) {
+absl::Status Chain::Facts::BindSuppression(const Model& model,
+                                           std::span<const TensorInfo* const> given) {
   for (const AttributeSpec& attribute : ChainAttributes()) {
     if (model.chain_values().Given(attribute.name)) {
       return Invalid("nms has no 'x' or 'y', so it does not take '{}'", attribute.name);
     }
   }
   const Model::Step& step = model.steps().front();
-  ASSIGN_OR_RETURN(Bound bound, BindNms(step, *inputs[0], *inputs[1], inputs[2]));
-  box_format_ = static_cast<BoxFormat>(step.values.Get("box_format").value_or(0));
-  stages_.push_back({.operation = std::move(bound.operation), .indices = bound.indices});
-  outputs_.front().shape = bound.shape;
+  ASSIGN_OR_RETURN(Bound bound, BindNms(step, *given[0], *given[1], given[2]));
+  box_format = static_cast<BoxFormat>(step.values.Get("box_format").value_or(0));
+  stages.push_back({.operation = std::move(bound.operation), .indices = bound.indices});
+  outputs.front().shape = bound.shape;
   return absl::OkStatus();
 }
 
-absl::Status Chain::BindSteps(const Model& model, std::span<const TensorInfo* const> inputs) {
-  ASSIGN_OR_RETURN(const Encoding from, InputEncoding(model, *inputs[0]));
+absl::Status Chain::Facts::BindSteps(const Model& model, std::span<const TensorInfo* const> given) {
+  ASSIGN_OR_RETURN(const Encoding from, InputEncoding(model, *given[0]));
   ASSIGN_OR_RETURN(const Encoding to, OutputEncoding(model, from));
 
-  StageList stages;
-  TensorInfo& y = outputs_.front();
-  y.shape = inputs[0]->shape;
+  StageList list;
+  TensorInfo& y = outputs.front();
+  y.shape = given[0]->shape;
   for (const Model::Step& step : model.steps()) {
     if (step.spec->kind == OperatorKind::kActivation) {
       // Within a chain, an identity would only stand in the way of fusing its neighbours.
       if (step.spec->name != "identity" || &step == &model.steps().back())
-        stages.Add(ActivationOf(step));
+        list.Add(ActivationOf(step));
       continue;
     }
-    absl::StatusOr<Bound> bound = BindStep(step, y.shape, inputs.size() > 1 ? inputs[1] : nullptr);
+    absl::StatusOr<Bound> bound = BindStep(step, y.shape, given.size() > 1 ? given[1] : nullptr);
     RETURN_IF_ERROR(At(step.column, bound.status()));
     y.shape = bound->shape;
     RETURN_IF_ERROR(At(step.column, y.CheckShape()));
-    if (step.spec->selects()) outputs_.back().shape = y.shape;
-    stages.Add(*std::move(bound));
+    if (step.spec->selects()) outputs.back().shape = y.shape;
+    list.Add(*std::move(bound));
   }
-  stages_ = std::move(stages).Finish(inputs[0]->elements(), from, to);
+  stages = std::move(list).Finish(given[0]->elements(), from, to);
 
   if (model.steps().back().spec->ends_chain()) {
     if (model.Has(OperatorKind::kDetect)) {
-      for (kernels::Stage& stage : stages_) stage.indices.reset();
+      for (kernels::Stage& stage : stages) stage.indices.reset();
     }
     return absl::OkStatus();
   }
@@ -152,39 +159,35 @@ absl::Status Chain::BindSteps(const Model& model, std::span<const TensorInfo* co
     y.scale = to.scale;
     y.zero_point = to.zero_point;
   }
-  return model.steps().size() == 1 ? PreferFixedPoint(stages_.front()) : absl::OkStatus();
+  return model.steps().size() == 1 ? PreferFixedPoint(stages.front()) : absl::OkStatus();
 }
 
-size_t Chain::working_bytes() const {
-  size_t bytes = 0;
-  for (const kernels::Stage& stage : stages_) {
-    if (&stage != &stages_.back()) bytes += stage.y_bytes();
+void Chain::Facts::CountBytes() {
+  for (const TensorInfo& input : inputs) input_bytes += input.bytes();
+  for (const TensorInfo& output : outputs) output_bytes += output.bytes();
+  for (const kernels::Stage& stage : stages) {
+    if (&stage != &stages.back()) working_bytes += stage.y_bytes();
     if (const kernels::Pooling* op = kernels::PoolingIn(stage.operation); op && !stage.empty()) {
       const size_t taps = op->weighted() ? 4 : 0;  // Typically.
-      bytes += op->boxes * (op->pooled_h + op->pooled_w) *
-               (sizeof(kernels::CellRange) + taps * sizeof(kernels::Tap));
+      working_bytes += op->boxes * (op->pooled_h + op->pooled_w) *
+                       (sizeof(kernels::CellRange) + taps * sizeof(kernels::Tap));
     }
+    scratch_bytes = std::max(scratch_bytes, kernels::cpu::ScratchBytes(stage));
   }
-  return bytes;
 }
 
-size_t Chain::scratch_bytes() const {
-  size_t bytes = 0;
-  for (const kernels::Stage& stage : stages_)
-    bytes = std::max(bytes, kernels::cpu::ScratchBytes(stage));
-  return bytes;
+bool Chain::can_share_outputs() const {
+  return std::ranges::all_of(facts_->stages, &kernels::Stage::oblivious);
 }
 
 absl::StatusOr<std::vector<kernels::Stage>> Chain::Lower(std::span<const Tensor> inputs) const {
-  std::vector<kernels::Stage> stages = stages_;
+  std::vector<kernels::Stage> stages = facts_->stages;
   for (kernels::Stage& stage : stages) {
     auto* const suppression = std::get_if<kernels::Suppression>(&stage.operation);
-    if (const auto* op = std::get_if<kernels::Elementwise>(&stage.operation)) {
-      if (SizeOf(stage.x.type) == 1) stage.operation = kernels::Tabulate(*op, stage.x, stage.y);
-    } else if (kernels::Pooling* pooling = kernels::PoolingIn(stage.operation)) {
+    if (kernels::Pooling* pooling = kernels::PoolingIn(stage.operation)) {
       RETURN_IF_ERROR(AddBins(*pooling, stage.empty(), inputs));
     } else if (suppression && suppression->source == kernels::Suppression::Source::kCandidates) {
-      ASSIGN_OR_RETURN(auto candidates, ReadCandidates(inputs, box_format_));
+      ASSIGN_OR_RETURN(auto candidates, ReadCandidates(inputs, facts_->box_format));
       suppression->capacity = std::min<int64_t>(
           suppression->capacity, std::ranges::count_if(candidates, [&](const auto& box) {
             return suppression->Passes(box.score);

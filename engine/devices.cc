@@ -1,7 +1,13 @@
 #include "engine/devices.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <map>
 
 #include "engine/backends/cpu_backend.h"
 #include "engine/backends/gles_devices.h"
@@ -33,15 +39,31 @@ void AddGpus(std::span<const Device> found, std::vector<Device>& chosen) {
   }
 }
 
+std::vector<Device> Numbered(std::vector<Device> devices) {
+  std::map<BackendKind, int> counts;
+  for (Device& device : devices) {
+    if (device.hardware) device.number = counts[device.backend]++;
+  }
+  return devices;
+}
+
+bool Names(const std::string& word, const Device& device) {
+  constexpr size_t kLongestNumber = 2;  // More digits are a model, such as 4090.
+  if (int number = 0; word.size() <= kLongestNumber && absl::SimpleAtoi(word, &number))
+    return device.hardware && device.number == number;
+  return device.hardware &&
+         absl::StrContains(absl::AsciiStrToLower(device.name), absl::AsciiStrToLower(word));
+}
+
 }  // namespace
 
 std::vector<Device> FindDevices(BackendKind backend) {
   if (backend == BackendKind::kCpu) return {FindCpu()};
-  return backend == BackendKind::kOpenCl ? FindOpenClDevices() : FindGlesDevices(backend);
+  return Numbered(backend == BackendKind::kOpenCl ? FindOpenClDevices() : FindGlesDevices(backend));
 }
 
 std::vector<Device> FindAllDevices() {
-  std::vector<Device> devices = FindInChildProcesses(kGpuBackends, FindDevices);
+  std::vector<Device> devices = Numbered(FindInChildProcesses(kGpuBackends, FindDevices));
   devices.insert(devices.begin(), FindCpu());
   return devices;
 }
@@ -60,6 +82,20 @@ absl::StatusOr<std::vector<Device>> ChooseForBackend(std::span<const Device> fou
   if (software != found.end()) return std::vector{*software};
   return Error(absl::StatusCode::kUnavailable, "the {} back end cannot start: {}",
                NameOf(found.front().backend), found.front().problem);
+}
+
+absl::StatusOr<std::vector<Device>> KeepGpus(std::vector<Device> devices,
+                                             std::span<const std::string> wanted) {
+  for (const std::string& word : wanted) {
+    if (std::ranges::any_of(devices, std::bind_front(Names, word))) continue;
+    return Invalid("--gpus: {} is not the number or the name of a usable GPU; see --list-devices",
+                   Quote(word));
+  }
+  std::erase_if(devices, [&](const Device& device) {
+    const auto names_it = [&](const std::string& word) { return Names(word, device); };
+    return device.hardware && !wanted.empty() && std::ranges::none_of(wanted, names_it);
+  });
+  return devices;
 }
 
 absl::StatusOr<std::vector<Device>> ChooseDevices(std::span<const BackendKind> backends) {

@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "engine/backend.h"
@@ -24,6 +25,11 @@ std::vector<Device> ChooseAutomatically(std::span<const Device> all);
 // A named back end, from FindDevices: its hardware GPUs, else its first other device, else an
 // error.
 absl::StatusOr<std::vector<Device>> ChooseForBackend(std::span<const Device> found);
+
+// Drops the hardware GPUs that none of `wanted` names, by its number or a part of its name. No
+// words keep all, and a word that names none is an error.
+absl::StatusOr<std::vector<Device>> KeepGpus(std::vector<Device> devices,
+                                             std::span<const std::string> wanted);
 
 // Finds and chooses the devices for `--backend`, where no back ends means `auto`. A driver is
 // loaded into this process only if its back end is named or one of its devices is opened.

@@ -1,219 +1,156 @@
 #include "engine/engine.h"
 
-#include <future>
-#include <thread>
+#include <algorithm>
+#include <functional>
+#include <ranges>
 #include <utility>
 
-#include "engine/batcher.h"
 #include "engine/status.h"
 
 namespace opserve {
 namespace {
 
-// Past this, sharing a launch gains nothing and delays the batch's first job.
-constexpr size_t kMaxBatchBytes = size_t{16} << 20;
+using enum absl::StatusCode;
 
-absl::Status CheckDeadline(const Job& job, Clock::time_point now) {
-  if (now < job.deadline) return absl::OkStatus();
-  return absl::DeadlineExceededError("the deadline passed before the request could run");
+// No GPU could beat this, so none is asked.
+constexpr Seconds kTooQuickToMove{20e-6};
+
+// A job that breaks devices must not go round for ever.
+constexpr int kMostFaults = 8;
+
+bool MayRunOn(const Job& job, const Station& station) {
+  return !job.backend || job.backend == station.backend();
 }
 
 }  // namespace
 
-// One device, its queue, and the thread that owns both.
-class Engine::Worker {
- public:
-  Worker(Engine& engine, const Device& device)
-      : engine_(engine),
-        device_(device),
-        builder_([this] { GetJobsReady(); }),
-        thread_([this] { Serve(); }) {}
+Engine::Engine(EngineOptions options)
+    : options_(std::move(options)),
+      exits_{std::bind_front(&Engine::Finish, this), std::bind_front(&Engine::Retry, this)},
+      budget_(options_.max_inflight_bytes) {}
 
-  ~Worker() {
-    unready_.Close();
-    builder_.join();
-    batcher_.Close();
-    thread_.join();
-  }
-
-  // Call once, before anything else.
-  absl::Status WaitUntilOpen() { return opened_.get_future().get(); }
-
-  const Device& device() const { return device_; }
-  bool Supports(const Job& job) const { return backend_->Supports(job); }
-
-  // How long from now until the job would be done here.
-  Seconds FinishTime(const Job& job) const {
-    return std::chrono::nanoseconds(backlog_ns_) + backend_->Estimate(job);
-  }
-
-  void Add(Job job) {
-    backlog_ns_ += EstimateNs(job);
-    Batcher& queue = backend_->IsReadyFor(job) ? batcher_ : unready_;
-    queue.Add(std::move(job));
-  }
-
- private:
-  int64_t EstimateNs(const Job& job) const {
-    return std::chrono::duration_cast<std::chrono::nanoseconds>(backend_->Estimate(job)).count();
-  }
-
-  // A job that needs a new program waits here for it, and the device goes on with the others.
-  void GetJobsReady() {
-    for (std::vector<Job> jobs; !(jobs = unready_.Take()).empty();) {
-      for (const Job& job : jobs) {
-        if (Clock::now() < job.deadline) backend_->GetReadyFor(job);
-      }
-      for (Job& job : jobs) batcher_.Add(std::move(job));
-    }
-  }
-
-  void Serve() {
-    absl::StatusOr<std::unique_ptr<Backend>> backend = device_.open();
-    if (backend.ok()) backend_ = backend->get();
-    opened_.set_value(backend.status());
-    if (!backend.ok()) return;
-    while (true) {
-      std::vector<Job> batch = batcher_.Take();
-      if (batch.empty()) return;
-      Run(std::move(batch));
-    }
-  }
-
-  void Run(std::vector<Job> batch) {
-    const Clock::time_point taken = Clock::now();
-    std::erase_if(batch, [&](Job& job) {
-      const absl::Status in_time = CheckDeadline(job, taken);
-      if (!in_time.ok()) Finish(job, in_time);
-      return !in_time.ok();
-    });
-    if (batch.empty()) return;
-
-    const absl::StatusOr<RunReport> report = backend_->Run(batch);
-    if (engine_.options_.on_batch) engine_.options_.on_batch(device_, batch.size(), report);
-    for (Job& job : batch) {
-      if (report.ok()) {
-        Finish(job, Answer{job.TakeResults(), device_.backend, batch.size(), taken - job.submitted,
-                           *report});
-      } else {
-        Finish(job, report.status());
-      }
-    }
-  }
-
-  void Finish(Job& job, absl::StatusOr<Answer> answer) {
-    backlog_ns_ -= EstimateNs(job);
-    engine_.Finish(job, std::move(answer));
-  }
-
-  Engine& engine_;
-  const Device& device_;
-  Batcher batcher_{kMaxBatchBytes};
-  Batcher unready_{kMaxBatchBytes};
-  Backend* backend_ = nullptr;
-  std::atomic<int64_t> backlog_ns_ = 0;
-  std::promise<absl::Status> opened_;
-  std::thread builder_;  // The threads come last, since they use the others.
-  std::thread thread_;
-};
-
-Engine::Engine(std::vector<Device> devices, EngineOptions options)
-    : devices_(std::move(devices)), options_(std::move(options)) {}
-
-Engine::~Engine() = default;
+// The CPU stops last, since it may get the jobs of the others.
+Engine::~Engine() {
+  for (Station* station : cpu_first_ | std::views::reverse) station->Stop();
+}
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::vector<Device> devices,
                                                       EngineOptions options) {
-  std::unique_ptr<Engine> engine(new Engine(std::move(devices), std::move(options)));
-  for (Device& device : engine->devices_) {
-    auto worker = std::make_unique<Worker>(*engine, device);
-    const absl::Status opened = worker->WaitUntilOpen();
-    if (opened.ok()) {
-      engine->workers_.push_back(std::move(worker));
-      continue;
-    }
-    device.problem = std::string(opened.message());
-    if (!engine->options_.skip_broken_gpus || device.backend == BackendKind::kCpu) {
+  std::unique_ptr<Engine> engine(new Engine(std::move(options)));
+  for (const Device& device : devices) {
+    Station& station = engine->stations_.emplace_back(device, engine->options_, engine->exits_);
+    const bool cpu = device.backend == BackendKind::kCpu;
+    engine->cpu_first_.insert(cpu ? engine->cpu_first_.begin() : engine->cpu_first_.end(),
+                              &station);
+    const absl::Status opened = station.WaitUntilOpen();
+    if (!opened.ok() && (cpu || !engine->options_.skip_broken_gpus)) {
       return Error(opened.code(), "cannot open {} device '{}': {}", NameOf(device.backend),
-                   device.name, device.problem);
+                   device.name, std::string(opened.message()));
     }
   }
   return engine;
 }
 
-void Engine::Submit(Job job) {
-  job.submitted = Clock::now();
-  if (const absl::Status admitted = Admit(job); !admitted.ok()) return job.done(admitted);
-  const absl::StatusOr<Worker*> worker = PrepareAndPlace(job);
-  if (!worker.ok()) return Finish(job, worker.status());
-  (*worker)->Add(std::move(job));
+std::vector<Device> Engine::devices() const {
+  std::vector<Device> devices(stations_.size());
+  std::ranges::transform(stations_, devices.begin(), &Station::Describe);
+  return devices;
 }
 
-absl::Status Engine::Admit(const Job& job) {
-  using enum absl::StatusCode;
+bool Engine::HasDeviceUp() const { return std::ranges::any_of(stations_, &Station::up); }
+
+bool Engine::HasHardwareGpuUp() const {
+  return std::ranges::any_of(
+      stations_, [](const Station& station) { return station.hardware() && station.up(); });
+}
+
+absl::Status Engine::CheckRoomFor(const Chain& chain) const {
+  RETURN_IF_ERROR(CheckLimits(chain));
+  return budget_.CheckRoom(chain.bytes());
+}
+
+void Engine::Submit(Job job) {
+  job.submitted = Clock::now();
+  absl::Status status = CheckLimits(job.chain);
+  if (status.ok()) status = job.CheckWanted(job.submitted);
+  if (status.ok()) status = budget_.Take(job.bytes());
+  if (!status.ok()) return job.done(status);
+  status = Prepare(job);
+  if (status.ok()) status = Place(job);
+  if (!status.ok()) Finish(job, status);
+}
+
+absl::Status Engine::CheckLimits(const Chain& chain) const {
   for (const auto& [what, bytes] :
-       {std::pair{"inputs", job.input_bytes()}, std::pair{"outputs", job.output_bytes()},
-        std::pair{"working data", job.chain.working_bytes()}}) {
+       {std::pair{"inputs", chain.input_bytes()}, std::pair{"outputs", chain.output_bytes()},
+        std::pair{"working data", chain.working_bytes()}}) {
     if (bytes > options_.max_request_bytes) {
       return Error(kResourceExhausted,
                    "the {} take {} bytes; the limit is {} (--max-request-bytes)", what, bytes,
                    options_.max_request_bytes);
     }
   }
-  const size_t bytes = job.bytes();
-  const size_t limit = options_.max_inflight_bytes;
-  if (bytes > limit) {
-    return Error(kResourceExhausted,
-                 "the request takes {} bytes in all; the limit is {} (--max-inflight-bytes)", bytes,
-                 limit);
-  }
-  RETURN_IF_ERROR(CheckDeadline(job, job.submitted));
-
-  size_t held = inflight_bytes_;
-  do {
-    if (bytes > limit - held) {
-      return Error(kUnavailable, "overloaded: {} of {} bytes are in flight; retry later", held,
-                   limit);
-    }
-  } while (!inflight_bytes_.compare_exchange_weak(held, held + bytes));
-  return absl::OkStatus();
+  if (chain.bytes() <= budget_.limit()) return absl::OkStatus();
+  return Error(kResourceExhausted,
+               "the request takes {} bytes in all; the limit is {} (--max-inflight-bytes)",
+               chain.bytes(), budget_.limit());
 }
 
-absl::StatusOr<Engine::Worker*> Engine::PrepareAndPlace(Job& job) const {
+absl::Status Engine::Prepare(Job& job) const {
   RETURN_IF_ERROR(job.Prepare());
-  if (const double work = job.work(); work > options_.max_work) {
-    return Error(absl::StatusCode::kResourceExhausted,
-                 "the request is {:.3g} times the most work that one may be; send fewer or smaller "
-                 "boxes, or lower max_output",
-                 work / options_.max_work);
-  }
+  if (job.work <= options_.max_work) return absl::OkStatus();
+  return Error(kResourceExhausted,
+               "the request is {:.3g} times the most work that one may be; send fewer or smaller "
+               "boxes, or lower max_output",
+               job.work / options_.max_work);
+}
 
-  Worker* best = nullptr;
-  Seconds best_time = Seconds::max();
-  bool running = false;
-  for (const std::unique_ptr<Worker>& worker : workers_) {
-    if (job.backend && job.backend != worker->device().backend) continue;
-    running = true;
-    const Seconds time = worker->FinishTime(job);
-    if (time < best_time && worker->Supports(job)) {
-      best = worker.get();
-      best_time = time;
+absl::Status Engine::Place(Job& job) {
+  while (true) {  // Again only if the best device has just gone down.
+    Station* best = nullptr;
+    Seconds best_time = Seconds::max();
+    size_t asked = 0;
+    for (; asked < cpu_first_.size() && best_time > kTooQuickToMove; ++asked) {
+      if (!MayRunOn(job, *cpu_first_[asked])) continue;
+      const std::optional<Seconds> time = cpu_first_[asked]->FinishTime(job, best_time);
+      if (time && *time < best_time)
+        std::tie(best, best_time) = std::pair(cpu_first_[asked], *time);
     }
+    if (best == nullptr) return WhyNowhere(job);
+    for (Station* station : std::span(cpu_first_).first(asked)) {
+      if (station != best && MayRunOn(job, *station)) station->PassOver(job);
+    }
+    if (best->Add(job)) return absl::OkStatus();
   }
-  if (best != nullptr) return best;
+}
+
+absl::Status Engine::WhyNowhere(const Job& job) const {
+  bool running = false;
+  for (const Station& station : stations_) {
+    if (!MayRunOn(job, station)) continue;
+    running = true;
+    if (station.up()) continue;
+    return Error(kUnavailable, "the {} device '{}' is down; retry later", NameOf(station.backend()),
+                 station.Describe().name);
+  }
   if (job.backend && !running) {
     return Invalid("parameter 'backend' is '{}', which this server does not run",
                    NameOf(*job.backend));
   }
-  return Error(absl::StatusCode::kUnimplemented,
+  return Error(kUnimplemented,
                "{} this request: gles-fragment runs only activations, and the other GPU back ends "
                "need each line or image to fit their buffers; cpu runs everything",
                job.backend ? fmt::format("the {} back end does not support", NameOf(*job.backend))
                            : "no running back end supports");
 }
 
+void Engine::Retry(Job& job, const absl::Status& fault) {
+  if (++job.faults < kMostFaults && job.AllocateOutputs().ok() && Place(job).ok()) return;
+  Finish(job, absl::UnavailableError(fault.message()));
+}
+
 void Engine::Finish(Job& job, absl::StatusOr<Answer> answer) {
-  inflight_bytes_ -= job.bytes();  // First, so that a caller's next request finds the room.
+  budget_.GiveBack(job.bytes());  // First, so that a caller's next request finds the room.
   job.done(std::move(answer));
 }
 

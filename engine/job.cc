@@ -28,21 +28,37 @@ absl::StatusOr<Job> Job::Create(const Model& model, std::vector<Tensor> inputs) 
   std::vector<TensorInfo> infos(inputs.size());
   std::ranges::transform(inputs, infos.begin(), &Tensor::info);
   ASSIGN_OR_RETURN(Chain chain, Chain::Bind(model, infos));
-  if (inputs.size() > 1) {
-    const std::vector<TensorInfo> declared = model.DeclaredInputs();
-    std::ranges::sort(inputs, {}, [&](const Tensor& input) {
-      return std::ranges::find(declared, input.info().name, &TensorInfo::name);
-    });
-  }
+  std::ranges::sort(inputs, {}, [declared = chain.inputs()](const Tensor& input) {
+    return std::ranges::find(declared, input.info().name, &TensorInfo::name);
+  });
   return Job{.chain = std::move(chain), .inputs = std::move(inputs)};
 }
 
 absl::Status Job::Prepare() {
+  // What is checked must not change afterwards. Only x goes to the kernels unchecked.
+  for (Tensor& input : inputs) {
+    if (!input.shared() || input.info().name == "x") continue;
+    ASSIGN_OR_RETURN(input, input.Clone());
+  }
   ASSIGN_OR_RETURN(stages, chain.Lower(inputs));
+  work = 0;
+  for (const kernels::Stage& stage : stages) work += stage.work();
+  return AllocateOutputs();
+}
+
+absl::Status Job::AllocateOutputs() {
   for (const TensorInfo& info : chain.outputs().subspan(outputs.size())) {
     ASSIGN_OR_RETURN(Tensor output, Tensor::Allocate(info));
     outputs.push_back(std::move(output));
   }
+  return absl::OkStatus();
+}
+
+absl::Status Job::CheckWanted(Clock::time_point now) const {
+  if (now >= deadline) {
+    return absl::DeadlineExceededError("the deadline passed before the request could run");
+  }
+  if (cancelled != nullptr && *cancelled) return absl::CancelledError("the caller has left");
   return absl::OkStatus();
 }
 
@@ -64,24 +80,6 @@ std::vector<Tensor> Job::TakeResults() {
           ? CloseGaps(*op, reinterpret_cast<int64_t*>(data), 1)
           : CloseGaps(*op, reinterpret_cast<float*>(data), kernels::Suppression::kRowLength);
   return {*Tensor::Borrow(info, {data, info.bytes()}, output.owner())};
-}
-
-double Job::work() const {
-  double total = 0;
-  for (const kernels::Stage& stage : stages) total += stage.work();
-  return total;
-}
-
-size_t Job::input_bytes() const {
-  size_t total = 0;
-  for (const Tensor& input : inputs) total += input.bytes().size();
-  return total;
-}
-
-size_t Job::output_bytes() const {
-  size_t total = 0;
-  for (const TensorInfo& output : chain.outputs()) total += output.bytes();
-  return total;
 }
 
 }  // namespace opserve

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <functional>
@@ -43,9 +44,15 @@ struct Job {
   // Binds `model` to `inputs`. Reads no element and allocates no tensor.
   static absl::StatusOr<Job> Create(const Model& model, std::vector<Tensor> inputs);
 
-  // Checks what only the data can show, sets `stages`, and allocates `outputs` unless the caller
-  // supplied them. After it succeeds, only a device's fault can fail the job.
+  // Checks what only the data can show, sets `stages` and `work`, and allocates the outputs. After
+  // it succeeds, only a device's fault can fail the job.
   absl::Status Prepare();
+
+  // Adds those that the caller did not supply.
+  absl::Status AllocateOutputs();
+
+  // An error if the caller has left, or the deadline has passed.
+  absl::Status CheckWanted(Clock::time_point now) const;
 
   // The tensors of stage `index`. Those between stages are null: they are the back end's.
   kernels::Buffers BuffersOf(size_t index) const;
@@ -54,23 +61,28 @@ struct Job {
   // once.
   std::vector<Tensor> TakeResults();
 
-  double work() const;
-  size_t input_bytes() const;
-  size_t output_bytes() const;
-  size_t bytes() const {
-    return input_bytes() + output_bytes() + chain.working_bytes() + chain.scratch_bytes();
-  }
+  size_t input_bytes() const { return chain.input_bytes(); }
+  size_t output_bytes() const { return chain.output_bytes(); }
+  size_t bytes() const { return chain.bytes(); }
+
+  bool in_place() const { return inputs.front().bytes().data() == outputs.front().bytes().data(); }
 
   Chain chain;
-  std::vector<Tensor> inputs;  // In the declared order, so `x` first.
-  std::vector<Tensor> outputs;
+  std::vector<Tensor> inputs;   // As the chain lists them.
+  std::vector<Tensor> outputs;  // Likewise. Shared ones need Chain::can_share_outputs.
   std::vector<kernels::Stage> stages;
+  double work = 0;
 
   std::optional<BackendKind> backend;  // Pins the job.
   int priority = kUsualPriority;       // 1 is the most urgent.
   Clock::time_point deadline = Clock::time_point::max();
-  Clock::time_point submitted;
+  const std::atomic<bool>* cancelled = nullptr;  // It lasts until `done` is called.
   std::function<void(absl::StatusOr<Answer>)> done;
+
+  // The engine's notes.
+  Clock::time_point submitted;
+  Seconds expected{};
+  int faults = 0;
 };
 
 }  // namespace opserve

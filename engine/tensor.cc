@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <functional>
-#include <new>
 #include <numeric>
 #include <utility>
 
+#include "engine/block_pool.h"
 #include "engine/status.h"
-#include "proto/huge_pages.h"
 
 namespace opserve {
 
@@ -37,37 +36,51 @@ absl::Status TensorInfo::CheckShape() const {
   return absl::OkStatus();
 }
 
+absl::Status TensorInfo::CheckSize(size_t given) const {
+  RETURN_IF_ERROR(CheckShape());
+  if (given == bytes()) return absl::OkStatus();
+  return Invalid("tensor {} has {} bytes, but {} of shape {} takes {}", Quote(name), given,
+                 NameOf(type), ToString(shape), bytes());
+}
+
 int64_t TensorInfo::elements() const {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
 
-Tensor::Tensor(TensorInfo info, std::span<std::byte> bytes, std::shared_ptr<void> owner)
-    : info_(std::move(info)), bytes_(bytes), owner_(std::move(owner)) {}
+Tensor::Tensor(TensorInfo info, std::span<std::byte> bytes, std::shared_ptr<void> owner,
+               HostBlock* block)
+    : info_(std::move(info)), bytes_(bytes), owner_(std::move(owner)), block_(block) {}
 
 absl::StatusOr<Tensor> Tensor::Allocate(TensorInfo info) {
-  // Starting on a cache line keeps SIMD stores from straddling two.
-  constexpr size_t kAlignment = 64;
   const size_t size = info.bytes();
-  size_t room = size + kAlignment;
-  const std::shared_ptr<std::byte[]> block(new (std::nothrow) std::byte[room]);
+  if (size < BlockPool::kSmallestBlock) {
+    // Starting on a cache line keeps SIMD stores from straddling two.
+    constexpr size_t kAlignment = 64;
+    size_t room = size + kAlignment;
+    auto owner = std::make_shared_for_overwrite<std::byte[]>(room);
+    void* start = owner.get();
+    std::align(kAlignment, size, start, room);
+    return Tensor(std::move(info), {static_cast<std::byte*>(start), size}, std::move(owner),
+                  nullptr);
+  }
+  const std::shared_ptr<HostBlock> block = BlockPool::Shared().Take(size);
   if (!block) {
     return Error(absl::StatusCode::kUnavailable, "no memory for the {} bytes of tensor {}", size,
                  Quote(info.name));
   }
-  PreferHugePages(block.get(), room);
-  void* start = block.get();
-  std::align(kAlignment, size, start, room);
-  return Tensor(std::move(info), {static_cast<std::byte*>(start), size}, block);
+  return Tensor(std::move(info), block->bytes().first(size), block, block.get());
+}
+
+absl::StatusOr<Tensor> Tensor::Clone() const {
+  ASSIGN_OR_RETURN(Tensor copy, Allocate(info_));
+  std::ranges::copy(bytes_, copy.bytes_.begin());
+  return copy;
 }
 
 absl::StatusOr<Tensor> Tensor::Borrow(TensorInfo info, std::span<std::byte> bytes,
-                                      std::shared_ptr<void> owner) {
-  RETURN_IF_ERROR(info.CheckShape());
-  if (bytes.size() != info.bytes()) {
-    return Invalid("tensor {} has {} bytes, but {} of shape {} takes {}", Quote(info.name),
-                   bytes.size(), NameOf(info.type), ToString(info.shape), info.bytes());
-  }
-  return Tensor(std::move(info), bytes, std::move(owner));
+                                      std::shared_ptr<void> owner, HostBlock* block) {
+  RETURN_IF_ERROR(info.CheckSize(bytes.size()));
+  return Tensor(std::move(info), bytes, std::move(owner), block);
 }
 
 }  // namespace opserve

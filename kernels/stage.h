@@ -203,9 +203,21 @@ struct Stage {
   size_t index_bytes() const;
   bool empty() const { return y_bytes() + index_bytes() == 0; }
   double work() const;  // A rough cost, where one activation of one element is 1.
+
+  bool elementwise() const {
+    return std::holds_alternative<Elementwise>(operation) ||
+           std::holds_alternative<Lookup>(operation);
+  }
+
+  // True if no value of its tensors can steer a memory access, even if they change as it runs.
+  bool oblivious() const {
+    return elementwise() || std::holds_alternative<Softmax>(operation) ||
+           PoolingIn(operation) != nullptr;
+  }
 };
 
-// Where a stage's tensors are. They are aligned for their elements, and do not overlap.
+// Where a stage's tensors are. They are aligned for their elements, and do not overlap, except
+// that an elementwise y may be x.
 struct Buffers {
   const std::byte* x = nullptr;
   std::byte* y = nullptr;

@@ -1,4 +1,3 @@
-// Shared by the codec and the engine, so it depends on nothing.
 #pragma once
 
 #include <sys/mman.h>

@@ -7,10 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
-#include <tuple>
-#include <vector>
-
-#include "proto/huge_pages.h"
+#include <utility>
 
 namespace opserve::wire {
 namespace {
@@ -55,7 +52,18 @@ grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message, int field_
   return Encode(message.SerializeAsString(), field_number, payloads);
 }
 
-grpc::ByteBuffer Encode(std::string message, int field_number, std::span<const Payload> payloads) {
+grpc::ByteBuffer Encode(std::string message, int field_number, std::span<const Payload> payloads,
+                        int nest_in) {
+  if (nest_in != 0) {
+    size_t length = message.size();
+    std::string header;
+    for (const Payload& payload : payloads) {
+      AppendFieldHeader(field_number, payload.bytes.size(), header);
+      length += std::exchange(header, {}).size() + payload.bytes.size();
+    }
+    AppendFieldHeader(nest_in, length, header);
+    message.insert(0, header);
+  }
   absl::InlinedVector<grpc::Slice, 4> slices;
   for (const Payload& payload : payloads) {
     AppendFieldHeader(field_number, payload.bytes.size(), message);
@@ -70,23 +78,6 @@ grpc::ByteBuffer Encode(std::string message, int field_number, std::span<const P
   }
   if (slices.empty() || !message.empty()) slices.emplace_back(message);
   return {slices.data(), slices.size()};
-}
-
-grpc::ByteBuffer Nest(int field_number, const grpc::ByteBuffer& inner) {
-  std::string header;
-  AppendFieldHeader(field_number, inner.Length(), header);
-  std::vector<grpc::Slice> slices;
-  std::ignore = inner.Dump(&slices);  // It fails only for a buffer that was never set.
-  slices.emplace(slices.begin(), header);
-  return {slices.data(), slices.size()};
-}
-
-void MakeRoom(const grpc::ByteBuffer& buffer,
-              google::protobuf::RepeatedPtrField<std::string>& raw) {
-  if (buffer.Length() < kLargeBlockBytes) return;
-  std::string& first = *raw.Add();
-  first.reserve(buffer.Length());
-  PreferHugePages(first.data(), first.capacity());
 }
 
 bool Decode(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message) {

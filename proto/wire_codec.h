@@ -2,7 +2,6 @@
 #pragma once
 
 #include <google/protobuf/message_lite.h>
-#include <google/protobuf/repeated_field.h>
 #include <grpcpp/support/byte_buffer.h>
 
 #include <cstddef>
@@ -25,19 +24,14 @@ struct Payload {
 grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message, int field_number,
                         std::span<const Payload> payloads);
 
-// The same for a message that is serialized already.
-grpc::ByteBuffer Encode(std::string message, int field_number, std::span<const Payload> payloads);
+// The same for a message that is serialized already. With `nest_in`, the result is a message that
+// holds that one in its field of that number.
+grpc::ByteBuffer Encode(std::string message, int field_number, std::span<const Payload> payloads,
+                        int nest_in = 0);
 
 // These add a field to a serialized message: a string or a nested message, and a number.
 void AppendBytes(int field_number, std::string_view bytes, std::string& message);
 void AppendVarint(int field_number, uint64_t value, std::string& message);
-
-// A message whose only field, `field_number`, is the serialized `inner`. It shares inner's bytes.
-grpc::ByteBuffer Nest(int field_number, const grpc::ByteBuffer& inner);
-
-// Call it on the raw contents of the message that `buffer` will be decoded into. Protocol Buffers
-// grows a string past 50 MB by doubling, with a copy each time, but reuses one that is there.
-void MakeRoom(const grpc::ByteBuffer& buffer, google::protobuf::RepeatedPtrField<std::string>& raw);
 
 // Parses `buffer`, with one copy of each tensor. False if it is not a valid `message`.
 [[nodiscard]] bool Decode(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message);

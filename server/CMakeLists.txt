@@ -1,17 +1,22 @@
 find_package(civetweb REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp REQUIRED)
 find_package(spdlog REQUIRED)
 
 add_library(opserve_server STATIC
-  address.cc call_queue.cc flags.cc http_server.cc infer.cc infer_request.cc metrics.cc
-  model_names.cc pipelines.cc queries.cc rpc_server.cc statistics.cc stream_call.cc warm_up.cc)
+  address.cc bus_guard.cc call.cc call_queue.cc flags.cc http_server.cc infer.cc log.cc methods.cc
+  metrics.cc model_names.cc pipelines.cc plan.cc plan_cache.cc queries.cc reception.cc response.cc
+  rpc_server.cc shared_memory.cc shared_tensors.cc statistics.cc tls.cc tokens.cc typed_contents.cc
+  upkeep.cc warm_up.cc)
 target_compile_definitions(opserve_server PUBLIC OPSERVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(opserve_server
   PUBLIC opserve_engine opserve_proto absl::flat_hash_map absl::node_hash_map absl::statusor
          fmt::fmt prometheus-cpp::core
-  PRIVATE absl::strings civetweb::civetweb CLI11::CLI11 gRPC::grpc++_reflection)
+  PRIVATE absl::strings absl::synchronization absl::time civetweb::civetweb CLI11::CLI11
+          gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::SSL spdlog::spdlog)
 
 add_executable(opserved main.cc)
-target_link_libraries(opserved PRIVATE opserve_server absl::synchronization spdlog::spdlog)
+target_link_libraries(opserved PRIVATE opserve_server absl::synchronization)

@@ -57,6 +57,12 @@ bool Address::IsLocal() const {
          ntohl(ip.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
+bool IsLocalPeer(std::string_view peer) {
+  // gRPC writes an IPv4 caller of an IPv6 socket as IPv4, and percent-encodes brackets.
+  return peer.starts_with(kUnixPrefix) || peer.starts_with("ipv4:127.") ||
+         peer.starts_with("ipv6:%5B::1%5D:");
+}
+
 bool Address::IsLiveSocket() const {
   if (!is_unix()) return false;
   sockaddr_un name{.sun_family = AF_UNIX};

@@ -36,4 +36,7 @@ class Address {
   std::string path_;
 };
 
+// Whether a caller, as gRPC names it, came over loopback or a Unix socket.
+bool IsLocalPeer(std::string_view peer);
+
 }  // namespace opserve

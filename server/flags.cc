@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
+#include <absl/time/time.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -26,6 +27,11 @@ struct Words {
   std::vector<std::string> backends = {"auto"};
   std::string max_request_bytes;
   std::string max_inflight_bytes;
+  std::string max_batch_requests = "1024";
+  std::string grace_period = "25s";  // Less than the 30 that Kubernetes allows.
+  std::string device_timeout = "30s";
+  std::string max_connection_age = "0";
+  std::string log_format = "text";
   bool insecure = false;
 };
 
@@ -43,20 +49,46 @@ void Declare(CLI::App& app, Words& words, Flags& flags) {
       ->type_name("LIST")
       ->delimiter(',')
       ->default_str(words.backends.front());
-  app.add_flag("--require-gpu", flags.require_gpu, "Refuse to start without a hardware GPU");
+  app.add_option("--gpus", flags.gpus,
+                 "Use only these GPUs: numbers from --list-devices, or parts of names")
+      ->type_name("LIST")
+      ->delimiter(',');
+  app.add_flag("--require-gpu", flags.require_gpu,
+               "Refuse to start, and fail readiness, without a hardware GPU");
   app.add_flag("--list-devices", flags.list_devices,
                "Print every device, and why any is unusable; then exit");
   app.add_option("--pipelines", flags.pipelines_path,
                  "Named chains, one a line: classify = softmax | top_k(k=5)")
       ->type_name("FILE");
+  app.add_flag("--allow-shared-memory", flags.allow_shared_memory,
+               "Let callers on this host pass tensors in POSIX shared memory");
+  app.add_option("--tls-cert", flags.tls.certificate, "Serve TLS, with this PEM certificate chain")
+      ->type_name("FILE");
+  app.add_option("--tls-key", flags.tls.key, "The certificate's private key")->type_name("FILE");
+  app.add_option("--tls-client-ca", flags.tls.client_ca,
+                 "Require callers' certificates, signed by these")
+      ->type_name("FILE");
+  app.add_option("--token-file", flags.token_path, "Require one of these bearer tokens, one a line")
+      ->type_name("FILE");
   app.add_flag("--insecure", words.insecure,
-               "Allow a --listen beyond loopback, unencrypted and open to any caller");
+               "Allow a --listen beyond loopback without both TLS and authentication");
   app.add_option("--max-request-bytes", words.max_request_bytes,
                  "Limit on a request's inputs, and on its outputs (default: 512MiB)")
       ->type_name("SIZE");
   app.add_option("--max-inflight-bytes", words.max_inflight_bytes,
                  "Limit on all unanswered requests (default: a quarter of usable memory)")
       ->type_name("SIZE");
+  const auto add_word = [&](const char* flag, const char* kind, std::string& word,
+                            const char* help) {
+    app.add_option(flag, word, help)->type_name(kind)->capture_default_str();
+  };
+  add_word("--max-batch-requests", "N", words.max_batch_requests, "Limit on requests in a launch");
+  add_word("--grace-period", "TIME", words.grace_period, "How long a stop waits for accepted work");
+  add_word("--device-timeout", "TIME", words.device_timeout,
+           "A launch this much later than expected takes its GPU out of service");
+  add_word("--max-connection-age", "TIME", words.max_connection_age,
+           "Have callers reconnect this often, so that new replicas get traffic; 0 is never");
+  add_word("--log-format", "FORMAT", words.log_format, "text or json");
   for (CLI::Option* option : app.get_options()) {
     if (option == app.get_help_ptr()) continue;
     option->envname("OPSERVE_" + absl::AsciiStrToUpper(absl::StrReplaceAll(
@@ -72,13 +104,42 @@ T Require(const char* flag, absl::StatusOr<T> value) {
   return *std::move(value);
 }
 
-absl::StatusOr<Address> ParseListen(const std::string& text, bool insecure) {
+absl::StatusOr<Address> ParseListen(const std::string& text, const Flags& flags, bool insecure) {
   ASSIGN_OR_RETURN(Address address, Address::Parse(text));
-  if (insecure || address.IsLocal()) return address;
+  if (address.IsLocal()) return address;
+  const bool encrypted = !flags.tls.certificate.empty();
+  const bool has_tokens = !flags.token_path.empty();
+  if (has_tokens && !encrypted) {
+    return Invalid(
+        "{} is not a loopback address, so --token-file needs --tls-cert and --tls-key: "
+        "tokens must not travel in the clear",
+        Quote(text));
+  }
+  if (insecure || has_tokens || !flags.tls.client_ca.empty()) return address;
   return Invalid(
-      "{} is not a loopback address, and calls are neither encrypted nor authenticated; "
-      "pass --insecure if only trusted callers can reach it",
-      Quote(text));
+      "{} is not a loopback address, and calls are {} authenticated; add {}--token-file or "
+      "--tls-client-ca, or pass --insecure if only trusted callers can reach it",
+      Quote(text), encrypted ? "not" : "neither encrypted nor", encrypted ? "" : "TLS and ");
+}
+
+absl::StatusOr<Seconds> ParseTime(const std::string& text, Seconds least) {
+  absl::Duration time;
+  if (absl::ParseDuration(text, &time) && absl::ToDoubleSeconds(time) >= least.count() &&
+      time <= absl::Hours(24)) {
+    return Seconds(absl::ToDoubleSeconds(time));
+  }
+  return Invalid("{} is not a time from {}s to 24h, such as 500ms, 30s or 5m", Quote(text),
+                 least.count());
+}
+
+absl::StatusOr<size_t> ParseCount(const std::string& text) {
+  if (size_t count = 0; absl::SimpleAtoi(text, &count) && count > 0) return count;
+  return Invalid("{} is not a positive whole number", Quote(text));
+}
+
+absl::StatusOr<LogFormat> ParseLogFormat(const std::string& text) {
+  if (text != "text" && text != "json") return Invalid("{} is not text or json", Quote(text));
+  return text == "json" ? LogFormat::kJson : LogFormat::kText;
 }
 
 absl::StatusOr<Address> ParseMetricsListen(const std::string& text) {
@@ -104,8 +165,14 @@ absl::StatusOr<size_t> ParseSize(const std::string& text, size_t default_bytes) 
 }
 
 void Interpret(const Words& words, Flags& flags) {
+  if (flags.tls.certificate.empty() != flags.tls.key.empty()) {
+    throw CLI::ValidationError("--tls-cert and --tls-key", "each needs the other");
+  }
+  if (flags.tls.certificate.empty() && !flags.tls.client_ca.empty()) {
+    throw CLI::ValidationError("--tls-client-ca", "it needs --tls-cert and --tls-key");
+  }
   for (const std::string& text : words.listen) {
-    flags.listen.push_back(Require("--listen", ParseListen(text, words.insecure)));
+    flags.listen.push_back(Require("--listen", ParseListen(text, flags, words.insecure)));
   }
   flags.metrics_listen = Require("--metrics-listen", ParseMetricsListen(words.metrics_listen));
   if (words.backends != Words().backends) {
@@ -119,6 +186,12 @@ void Interpret(const Words& words, Flags& flags) {
       Require("--max-request-bytes",
               ParseSize(words.max_request_bytes,
                         std::min(kDefaultMaxRequestBytes, flags.max_inflight_bytes)));
+  flags.max_batch_requests = Require("--max-batch-requests", ParseCount(words.max_batch_requests));
+  flags.grace_period = Require("--grace-period", ParseTime(words.grace_period, Seconds{0}));
+  flags.device_timeout = Require("--device-timeout", ParseTime(words.device_timeout, Seconds{0.1}));
+  flags.max_connection_age =
+      Require("--max-connection-age", ParseTime(words.max_connection_age, Seconds{0}));
+  flags.log_format = Require("--log-format", ParseLogFormat(words.log_format));
 }
 
 }  // namespace

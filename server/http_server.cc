@@ -22,7 +22,7 @@ Page PageAt(std::string_view path, Service& service) {
             "text/plain; version=0.0.4; charset=utf-8"};
   }
   if (path == "/healthz") return {200, "live\n"};
-  if (path == "/readyz") return service.ready ? Page{200, "ready\n"} : Page{503, "not ready\n"};
+  if (path == "/readyz") return service.ready() ? Page{200, "ready\n"} : Page{503, "not ready\n"};
   return {404, "The pages are /metrics, /healthz and /readyz.\n"};
 }
 

@@ -1,136 +1,176 @@
 #include "server/infer.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "engine/status.h"
 #include "proto/wire_codec.h"
-#include "server/infer_request.h"
+#include "proto/wire_message.h"
+#include "server/log.h"
+#include "server/response.h"
+#include "server/shared_tensors.h"
 
 namespace opserve {
 namespace {
 
+using enum absl::StatusCode;
 using inference::ModelInferRequest;
-using inference::ModelInferResponse;
 
-void Describe(const TensorInfo& info, ModelInferResponse::InferOutputTensor& output) {
-  output.set_name(info.name);
-  output.set_datatype(std::string(NameOf(info.type)));
-  output.mutable_shape()->Add(info.shape.begin(), info.shape.end());
-  auto& parameters = *output.mutable_parameters();
-  if (info.scale) parameters["scale"].set_double_param(*info.scale);
-  if (info.zero_point) parameters["zero_point"].set_int64_param(*info.zero_point);
+constexpr size_t kMaxIdBytes = 4096;
+
+// Typed contents are parsed by protobuf, into up to this many times their size.
+constexpr size_t kMaxTypedBytes = size_t{64} << 20;
+constexpr size_t kParseGrowth = 16;
+
+bool IsText(const std::string& id) {
+  if (std::ranges::all_of(id, absl::ascii_isascii)) return true;
+  std::string field;
+  wire::AppendBytes(ModelInferRequest::kIdFieldNumber, id, field);
+  return ModelInferRequest().ParseFromString(field);
 }
 
-grpc::ByteBuffer EncodeResponse(const ModelInferRequest& request, const Answer& answer) {
-  ModelInferResponse response;
-  response.set_model_name(request.model_name());
-  response.set_model_version(std::string(kModelVersion));
-  response.set_id(request.id());
-  auto& parameters = *response.mutable_parameters();
-  parameters["backend"].set_string_param(std::string(NameOf(answer.backend)));
-  parameters["batch_size"].set_int64_param(static_cast<int64_t>(answer.batch_size));
+// One request, from its message to its reply, after which it deletes itself.
+class Inference final : public CallQueue::Operation {
+ public:
+  Inference(Service& service, bool on_stream, Exchange& exchange)
+      : service_(service), on_stream_(on_stream), exchange_(exchange) {}
 
-  std::vector<wire::Payload> payloads;
-  const auto add = [&](const Tensor& output) {
-    Describe(output.info(), *response.add_outputs());
-    payloads.push_back({output.bytes(), output.owner()});
-  };
-  if (request.outputs().empty()) std::ranges::for_each(answer.outputs, add);
-  for (const auto& wanted : request.outputs()) {
-    for (const Tensor& output : answer.outputs) {
-      if (output.info().name == wanted.name()) add(output);
+  void Start(PlanCache& plans) {
+    absl::StatusOr<Job> job = MakeJob(plans);
+    if (!job.ok()) {
+      answer_ = job.status();
+      return Proceed(true);
     }
+    job->done = [this](absl::StatusOr<Answer> answer) {
+      answer_ = std::move(answer);
+      exchange_.Resume(*this);
+    };
+    service_.engine.Submit(*std::move(job));
   }
-  return wire::Encode(response, ModelInferResponse::kRawOutputContentsFieldNumber, payloads);
-}
 
-grpc::ByteBuffer EncodeForStream(const ModelInferRequest& request,
-                                 const absl::StatusOr<Answer>& answer) {
-  using inference::ModelStreamInferResponse;
-  if (answer.ok()) {
-    return wire::Nest(ModelStreamInferResponse::kInferResponseFieldNumber,
-                      EncodeResponse(request, *answer));
+  void Proceed(bool /*ok*/) override {
+    const std::unique_ptr<Inference> self(this);
+    if (answer_.ok() && shared_) {
+      if (const absl::Status status = shared_->Deliver(answer_->outputs); !status.ok()) answer_ = status;
+    }
+    entry_->series.Record(answer_, Clock::now() - received_);
+    if (answer_.ok()) return exchange_.Reply(Encode(*answer_));
+    LogFailedRequest(id_, entry_->model_name, exchange_.peer(), answer_.status());
+    if (!on_stream_) return exchange_.Reply(answer_.status());
+    exchange_.Reply(EncodeStreamError(entry_->model_name, id_, answer_.status()));
   }
-  // Clients pass on only the text, so it has all that a caller needs.
-  std::string text = fmt::format("{}: {}", absl::StatusCodeToString(answer.status().code()),
-                                 std::string(answer.status().message()));
-  if (!request.id().empty()) text += fmt::format(" (id {})", Quote(request.id()));
-  ModelStreamInferResponse response;
-  response.set_error_message(text);
-  response.mutable_infer_response()->set_model_name(request.model_name());
-  response.mutable_infer_response()->set_id(request.id());
-  return wire::Encode(response, /*field_number=*/0, /*payloads=*/{});
-}
 
-ModelCache::Entry Decode(grpc::ByteBuffer& message, ModelInferRequest& request,
-                         ModelCache& models) {
-  wire::MakeRoom(message, *request.mutable_raw_input_contents());
-  const bool valid = wire::Decode(message, request);
-  message.Clear();
-  if (valid) return models.Find(request.model_name(), request.model_version());
-  request.Clear();  // Its name and id may not be text.
-  return models.Refuse(Invalid("the message is not a valid ModelInferRequest"));
-}
+ private:
+  // Sets `entry_` in any case. The message is freed before the job runs.
+  absl::StatusOr<Job> MakeJob(PlanCache& plans) {
+    const wire::Message message(exchange_.TakeMessage());
+    wire::Message::Ranges raw;
+    if (const absl::Status read = ReadEnvelope(message, plans, raw); !read.ok()) {
+      entry_ = plans.Refuse(read);
+    }
+    if (!service_.serving) return absl::UnavailableError("the server is stopping");
+    RETURN_IF_ERROR(entry_->plan.status());
+    const Plan& plan = *entry_->plan;
+    RETURN_IF_ERROR(service_.engine.CheckRoomFor(plan.chain));
+    if (plan.chain.output_bytes() > kMaxMessageTensorBytes && !plan.outputs.front().shared) {
+      return Error(kResourceExhausted,
+                   "the outputs would take {} bytes, past the limit of {} for one message",
+                   plan.chain.output_bytes(), kMaxMessageTensorBytes);
+    }
+    if (plan.uses_shared_memory) {
+      RETURN_IF_ERROR(service_.shared_memory.CheckAccess(exchange_.peer()));
+      ASSIGN_OR_RETURN(shared_, SharedTensors::Locate(plan, service_.shared_memory));
+    }
+    exchange_.Expect(plan.chain.output_bytes());
 
-absl::StatusOr<Job> Accept(const Service& service, absl::StatusOr<Model> model,
-                           const std::shared_ptr<ModelInferRequest>& request,
-                           Clock::time_point received) {
-  if (!service.ready) return absl::UnavailableError("the server is stopping");
-  RETURN_IF_ERROR(model.status());
-  ASSIGN_OR_RETURN(Job job, MakeJob(*std::move(model), request, received));
-  if (job.output_bytes() > kMaxMessageTensorBytes) {
-    return Error(absl::StatusCode::kResourceExhausted,
-                 "the outputs would take {} bytes, past the limit of {} for one message",
-                 job.output_bytes(), kMaxMessageTensorBytes);
+    Job job = {.chain = plan.chain,
+               .backend = plan.backend,
+               .priority = plan.priority,
+               .deadline = exchange_.deadline(),
+               .cancelled = &exchange_.cancelled()};
+    if (plan.timeout) job.deadline = std::min(job.deadline, received_ + *plan.timeout);
+    for (size_t i = 0; i < plan.inputs.size(); ++i) {
+      ASSIGN_OR_RETURN(Tensor input, Input(i, message, raw));
+      job.inputs.push_back(std::move(input));
+    }
+    if (shared_) RETURN_IF_ERROR(shared_->Supply(job));
+    return job;
   }
-  return job;
-}
 
-// Calls `respond` with the request and its answer. Returns the bytes of its outputs.
-template <typename Respond>
-size_t Serve(Service& service, ModelCache& models, grpc::ByteBuffer& message,
-             Clock::time_point deadline, Respond respond) {
-  const Clock::time_point received = Clock::now();
-  const auto request = std::make_shared<ModelInferRequest>();
-  ModelCache::Entry found = Decode(message, *request, models);
-  auto done = [request, received, &series = *found.series,
-               respond = std::move(respond)](const absl::StatusOr<Answer>& answer) {
-    series.Record(answer, Clock::now() - received);
-    respond(*request, answer);
-  };
-
-  absl::StatusOr<Job> job = Accept(service, std::move(found.model), request, received);
-  if (!job.ok()) {
-    done(job.status());
-    return 0;
+  absl::Status ReadEnvelope(const wire::Message& message, PlanCache& plans,
+                            wire::Message::Ranges& raw) {
+    wire::Message::Ranges ids;
+    std::string envelope;
+    envelope.reserve(256);
+    if (!message.Split(message.whole(),
+                       {{ModelInferRequest::kIdFieldNumber, ids},
+                        {ModelInferRequest::kRawInputContentsFieldNumber, raw}},
+                       envelope)) {
+      return NotARequest();
+    }
+    if (!ids.empty()) {
+      if (ids.back().size > kMaxIdBytes) return Invalid("the id has over {} bytes", kMaxIdBytes);
+      message.Append(ids.back(), id_);
+      if (!IsText(id_)) return id_.clear(), NotARequest();
+    }
+    if (envelope.size() > kMaxTypedBytes) {
+      return Error(kResourceExhausted,
+                   "the typed contents take {} bytes; the limit is {}. Use raw_input_contents",
+                   envelope.size(), kMaxTypedBytes);
+    }
+    Budget& budget = service_.engine.budget();
+    size_t parsing = 0;
+    if (envelope.size() > kEnvelopeBytes) {
+      parsing = std::min(kParseGrowth * envelope.size(), budget.limit() / 2);
+      RETURN_IF_ERROR(budget.Take(parsing));
+    }
+    absl::InlinedVector<size_t, 4> sizes(raw.size());
+    std::ranges::transform(raw, sizes.begin(), &wire::Message::Range::size);
+    entry_ = plans.Find(std::move(envelope), sizes);
+    if (parsing > 0) budget.GiveBack(parsing);
+    return absl::OkStatus();
   }
-  const size_t output_bytes = job->output_bytes();
-  job->deadline = std::min(job->deadline, deadline);
-  job->done = std::move(done);
-  service.engine.Submit(*std::move(job));
-  return output_bytes;
-}
+
+  absl::StatusOr<Tensor> Input(size_t index, const wire::Message& message,
+                               const wire::Message::Ranges& raw) const {
+    const Plan::Source& source = entry_->plan->inputs[index];
+    if (const auto* typed = std::get_if<Tensor>(&source)) return *typed;
+    if (std::holds_alternative<SharedRange>(source)) return shared_->Input(index);
+    absl::StatusOr<Tensor> tensor = Tensor::Allocate(entry_->plan->chain.inputs()[index]);
+    if (tensor.ok()) message.Copy(raw[std::get<size_t>(source)], tensor->bytes().data());
+    return tensor;
+  }
+
+  grpc::ByteBuffer Encode(const Answer& answer) const {
+    const Plan& plan = *entry_->plan;
+    if (!plan.chain.variable_length()) {
+      return EncodeResponse(entry_->response_head, plan, id_, answer, on_stream_);
+    }
+    const std::span result(&answer.outputs.front().info(), 1);
+    return EncodeResponse(EncodeResponseHead(entry_->model_name, plan, result), plan, id_, answer,
+                          on_stream_);
+  }
+
+  Service& service_;
+  const bool on_stream_;
+  Exchange& exchange_;
+  const Clock::time_point received_ = Clock::now();
+  std::string id_;
+  std::shared_ptr<const PlanCache::Entry> entry_;
+  std::optional<SharedTensors> shared_;
+  absl::StatusOr<Answer> answer_ = absl::UnknownError("");
+};
 
 }  // namespace
 
-void Infer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
-           Clock::time_point deadline, Reply reply) {
-  Serve(service, models, message, deadline,
-        [reply = std::move(reply)](const auto& request, const auto& answer) {
-          answer.ok() ? reply(EncodeResponse(request, *answer)) : reply(answer.status());
-        });
-}
-
-size_t StreamInfer(Service& service, ModelCache& models, grpc::ByteBuffer& message,
-                   Clock::time_point deadline, std::function<void(const grpc::ByteBuffer&)> reply) {
-  return Serve(service, models, message, deadline,
-               [reply = std::move(reply)](const auto& request, const auto& answer) {
-                 reply(EncodeForStream(request, answer));
-               });
+void Infer(Service& service, PlanCache& plans, bool on_stream, Exchange& exchange) {
+  (new Inference(service, on_stream, exchange))->Start(plans);
 }
 
 }  // namespace opserve

@@ -1,29 +1,36 @@
 // opserved: opens the devices, and serves until SIGTERM or SIGINT.
 #include <absl/synchronization/mutex.h>
 #include <fmt/core.h>
+#include <google/protobuf/stubs/common.h>
 #include <malloc.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
-#include <spdlog/spdlog.h>
+#include <sys/resource.h>
 
 #include <csignal>
 #include <cstdlib>
+#include <memory>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "engine/block_pool.h"
 #include "engine/devices.h"
 #include "engine/engine.h"
+#include "engine/resources.h"
 #include "engine/status.h"
 #include "server/flags.h"
 #include "server/http_server.h"
+#include "server/log.h"
 #include "server/metrics.h"
 #include "server/pipelines.h"
 #include "server/rpc_server.h"
+#include "server/upkeep.h"
 #include "server/warm_up.h"
 
 namespace opserve {
 namespace {
+
+using enum Severity;
 
 void TuneProcess() {
   // By default glibc gives each large block back to the kernel, and the next tensor then pays for
@@ -33,6 +40,17 @@ void TuneProcess() {
   // Debian builds Abseil with this on, which slows every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   std::signal(SIGPIPE, SIG_IGN);
+  // Each connection and each shared-memory region is a file.
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+// Callers could make these libraries write any number of lines, in formats of their own.
+void SilenceLibraries() {
+  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
+  google::protobuf::SetLogHandler(nullptr);
 }
 
 // Threads inherit the mask, so this must come before any other starts.
@@ -50,41 +68,47 @@ std::string Describe(const Device& device) {
     return fmt::format("{}: {} (unusable: {})", NameOf(device.backend), device.name,
                        device.problem);
   }
-  const char* kind = device.hardware                       ? "hardware GPU"
-                     : device.backend == BackendKind::kCpu ? "software, on the CPU"
-                                                           : "software driver, not a GPU";
+  const std::string kind = device.hardware ? fmt::format("hardware GPU {}", device.number)
+                           : device.backend == BackendKind::kCpu ? "software, on the CPU"
+                                                                 : "software driver, not a GPU";
   return fmt::format("{}: {} ({})", NameOf(device.backend), device.name, kind);
+}
+
+void LogDeviceChange(const Device& device) {
+  const bool up = device.problem.empty();
+  Log(up ? kInfo : kError, up ? "A device is back in service" : "A device is down",
+      {{"backend", std::string(NameOf(device.backend))},
+       {"device", device.name},
+       {"error", device.problem}});
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const Flags& flags, Metrics& metrics) {
   const auto on_batch = [&metrics](const Device& device, size_t jobs,
                                    const absl::StatusOr<RunReport>& report) {
-    if (report.ok()) return metrics.RecordBatch(device.backend, jobs, *report);
-    spdlog::error("A batch of {} failed on {}: {}", jobs, Describe(device),
-                  report.status().ToString());
+    if (report.ok()) metrics.RecordBatch(device.backend, jobs, *report);
   };
+  BlockPool::Shared().SetLimit(flags.max_inflight_bytes);
   ASSIGN_OR_RETURN(std::vector<Device> devices, ChooseDevices(flags.backends));
+  ASSIGN_OR_RETURN(devices, KeepGpus(std::move(devices), flags.gpus));
   ASSIGN_OR_RETURN(
       std::unique_ptr<Engine> engine,
       Engine::Start(std::move(devices), {.max_request_bytes = flags.max_request_bytes,
                                          .max_inflight_bytes = flags.max_inflight_bytes,
+                                         .max_batch_jobs = flags.max_batch_requests,
                                          .skip_broken_gpus = flags.backends.empty(),
-                                         .on_batch = on_batch}));
+                                         .device_timeout = flags.device_timeout,
+                                         .on_batch = on_batch,
+                                         .on_device_change = LogDeviceChange}));
 
-  bool has_gpu = false;
   for (const Device& device : engine->devices()) {
-    if (device.problem.empty()) {
-      spdlog::info("Running on {}", Describe(device));
-      has_gpu |= device.hardware;
-    } else {
-      spdlog::warn("Left out {}", Describe(device));
-    }
+    if (device.problem.empty()) Log(kInfo, "Running on " + Describe(device));
   }
+  const bool has_gpu = engine->HasHardwareGpuUp();
   constexpr const char* kNoGpu = "No hardware GPU is in use; --list-devices shows what was found";
   if (!has_gpu && flags.require_gpu) {
     return Error(absl::StatusCode::kFailedPrecondition, "--require-gpu: {}", kNoGpu);
   }
-  if (!has_gpu) spdlog::info(kNoGpu);
+  if (!has_gpu) Log(kInfo, kNoGpu);
   return engine;
 }
 
@@ -93,8 +117,8 @@ absl::Status Compile(const Pipeline& pipeline, Engine& engine) {
   const std::string subject = fmt::format("{}: pipeline '{}'", pipeline.place, pipeline.name);
   const absl::StatusOr<std::vector<Job>> samples = MakeSampleJobs(pipeline.model);
   if (!samples.ok()) {
-    spdlog::warn("{} takes no sample input, so it is not compiled ahead: {}", subject,
-                 std::string(samples.status().message()));
+    Log(kWarning, fmt::format("{} takes no sample input, so it is not compiled ahead: {}", subject,
+                              std::string(samples.status().message())));
     return absl::OkStatus();
   }
   std::set<BackendKind> backends;
@@ -107,9 +131,9 @@ absl::Status Compile(const Pipeline& pipeline, Engine& engine) {
     const absl::Status status = WarmUp(engine, backend, *samples);
     const std::string cause(status.message());
     if (status.ok()) {
-      spdlog::info("{} is compiled on {}", subject, NameOf(backend));
+      Log(kInfo, fmt::format("{} is compiled on {}", subject, NameOf(backend)));
     } else if (absl::IsUnimplemented(status) || absl::IsResourceExhausted(status)) {
-      spdlog::warn("{} is not compiled on {}: {}", subject, NameOf(backend), cause);
+      Log(kWarning, fmt::format("{} is not compiled on {}: {}", subject, NameOf(backend), cause));
     } else {
       return Error(status.code(), "{} fails on {}: {}", subject, NameOf(backend), cause);
     }
@@ -120,31 +144,43 @@ absl::Status Compile(const Pipeline& pipeline, Engine& engine) {
 absl::Status Serve(const Flags& flags) {
   const sigset_t stop_signals = BlockStopSignals();
   TuneProcess();
-  spdlog::info("Starting opserved {}", OPSERVE_VERSION);
+  SilenceLibraries();
+  Log(kInfo, fmt::format("Starting opserved {}", OPSERVE_VERSION));
 
   std::vector<Pipeline> pipelines;
   if (flags.pipelines_path) {
     ASSIGN_OR_RETURN(pipelines, ReadPipelines(*flags.pipelines_path));
-    spdlog::info("Pipelines in {}: {}", *flags.pipelines_path, pipelines.size());
+    Log(kInfo, fmt::format("Pipelines in {}: {}", *flags.pipelines_path, pipelines.size()));
+  }
+  RETURN_IF_ERROR(flags.tls.Check());
+  std::unique_ptr<Tokens> tokens;
+  if (!flags.token_path.empty()) {
+    tokens = std::make_unique<Tokens>(flags.token_path);
+    RETURN_IF_ERROR(tokens->Load());
   }
   Metrics metrics;
   ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, StartEngine(flags, metrics));
-  Service service{*engine, metrics, pipelines};
+  SharedMemory shared_memory(
+      {.allowed = flags.allow_shared_memory, .max_bytes = UsableMemoryBytes() / 2});
+  Service service{*engine, metrics, shared_memory, pipelines, flags.require_gpu};
   ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> http,
                    HttpServer::Start(*flags.metrics_listen, service));
   for (const Pipeline& pipeline : pipelines) RETURN_IF_ERROR(Compile(pipeline, *engine));
   ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc,
-                   RpcServer::Start(flags.listen, flags.max_request_bytes, service));
+                   RpcServer::Start(flags, service, tokens.get()));
 
-  spdlog::info("Limits: {} bytes for a request, {} bytes in flight", flags.max_request_bytes,
-               flags.max_inflight_bytes);
-  for (const std::string& address : rpc->addresses()) spdlog::info("Serving gRPC on {}", address);
-  spdlog::info("Serving metrics on {}", http->address());
-  spdlog::info("Ready");
+  Log(kInfo, fmt::format("Limits: {} bytes for a request, {} bytes in flight",
+                         flags.max_request_bytes, flags.max_inflight_bytes));
+  for (const std::string& address : rpc->addresses())
+    Log(kInfo, fmt::format("Serving gRPC on {}", address));
+  Log(kInfo, fmt::format("Serving metrics on {}", http->address()));
+  Log(kInfo, "Ready");
 
+  Upkeep upkeep(flags, *rpc, tokens.get());
+  const timespec interval = {.tv_nsec = std::chrono::nanoseconds(Upkeep::kInterval).count()};
   int signal = 0;
-  sigwait(&stop_signals, &signal);
-  spdlog::info("Stopping on {}", signal == SIGINT ? "SIGINT" : "SIGTERM");
+  while ((signal = sigtimedwait(&stop_signals, nullptr, &interval)) < 0) upkeep.Run();
+  Log(kInfo, fmt::format("Stopping on {}", signal == SIGINT ? "SIGINT" : "SIGTERM"));
   return absl::OkStatus();
 }
 
@@ -153,13 +189,12 @@ int Run(const Flags& flags) {
     for (const Device& device : FindAllDevices()) fmt::print("{}\n", Describe(device));
     return EXIT_SUCCESS;
   }
-  spdlog::set_default_logger(spdlog::stderr_color_mt("opserved"));
-  spdlog::set_pattern("[%Y-%m-%d %T.%e] [%^%l%$] %v");
+  StartLog(flags.log_format);
   if (const absl::Status status = Serve(flags); !status.ok()) {
-    spdlog::error("{}", std::string(status.message()));
+    Log(kError, std::string(status.message()));
     return EXIT_FAILURE;
   }
-  spdlog::info("Stopped");
+  Log(kInfo, "Stopped");
   return EXIT_SUCCESS;
 }
 

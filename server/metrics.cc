@@ -66,7 +66,7 @@ Metrics::Metrics()
       batch_requests_(Register(prometheus::BuildHistogram(), registry_, "opserve_batch_requests",
                                "Requests that shared a launch.")),
       inflight_bytes_(Register(prometheus::BuildGauge(), registry_, "opserve_inflight_bytes",
-                               "Input and output bytes of unanswered requests.")),
+                               "Bytes of unanswered requests and unsent answers.")),
       device_up_(Register(prometheus::BuildGauge(), registry_, "opserve_device_up",
                           "1 for a device that takes requests, else 0.")) {}
 

@@ -49,48 +49,51 @@ absl::StatusOr<inference::ServerLiveResponse> ServerLive(const Service&,
 absl::StatusOr<inference::ServerReadyResponse> ServerReady(const Service& service,
                                                            const inference::ServerReadyRequest&) {
   inference::ServerReadyResponse response;
-  response.set_ready(service.ready);
+  response.set_ready(service.ready());
   return response;
 }
 
 absl::StatusOr<inference::ModelReadyResponse> ModelReady(
     const Service& service, const inference::ModelReadyRequest& request) {
   inference::ModelReadyResponse response;
-  response.set_ready(service.ready && FindModel(service, request.name(), request.version()).ok());
+  response.set_ready(service.ready() && FindModel(service, request.name(), request.version()).ok());
   return response;
 }
 
 absl::StatusOr<inference::ServerMetadataResponse> ServerMetadata(
-    const Service&, const inference::ServerMetadataRequest&) {
+    const Service& service, const inference::ServerMetadataRequest&) {
   inference::ServerMetadataResponse response;
   response.set_name(kServerName);
   response.set_version(OPSERVE_VERSION);
   for (const char* name : {"parameters", "model_configuration", "statistics", "schedule_policy"}) {
     response.add_extensions(name);
   }
+  if (service.shared_memory.allowed()) response.add_extensions("system_shared_memory");
   return response;
 }
 
 absl::StatusOr<inference::ModelMetadataResponse> ModelMetadata(
     const Service& service, const inference::ModelMetadataRequest& request) {
-  ASSIGN_OR_RETURN(const Model model, FindModel(service, request.name(), request.version()));
+  ASSIGN_OR_RETURN(const NamedModel named, FindModel(service, request.name(), request.version()));
   inference::ModelMetadataResponse response;
   response.set_name(request.name());
   response.add_versions(std::string(kModelVersion));
   response.set_platform(kServerName);
-  for (const TensorInfo& info : model.DeclaredInputs()) Describe(info, *response.add_inputs());
-  for (const TensorInfo& info : model.DeclaredOutputs()) Describe(info, *response.add_outputs());
+  for (const TensorInfo& info : named.model.DeclaredInputs())
+    Describe(info, *response.add_inputs());
+  for (const TensorInfo& info : named.model.DeclaredOutputs())
+    Describe(info, *response.add_outputs());
   return response;
 }
 
 absl::StatusOr<inference::ModelConfigResponse> ModelConfig(
     const Service& service, const inference::ModelConfigRequest& request) {
-  ASSIGN_OR_RETURN(const Model model, FindModel(service, request.name(), request.version()));
+  ASSIGN_OR_RETURN(const NamedModel named, FindModel(service, request.name(), request.version()));
   inference::ModelConfigResponse response;
   inference::ModelConfig& config = *response.mutable_config();
   config.set_name(request.name());
   config.set_platform(kServerName);
-  for (const TensorInfo& info : model.DeclaredInputs()) {
+  for (const TensorInfo& info : named.model.DeclaredInputs()) {
     inference::ModelInput& input = *config.add_input();
     input.set_name(info.name);
     input.set_optional(IsOptionalInput(info.name));
@@ -112,26 +115,59 @@ absl::StatusOr<inference::ModelStatisticsResponse> ModelStatistics(
     for (const std::string& label : service.metrics.Labels()) add(label, label);
     return response;
   }
-  ASSIGN_OR_RETURN(const Model model, FindModel(service, request.name(), request.version()));
-  add(request.name(), LabelOf(service, request.name(), model));
+  ASSIGN_OR_RETURN(const NamedModel named, FindModel(service, request.name(), request.version()));
+  add(request.name(), named.label);
   return response;
 }
 
 absl::StatusOr<inference::RepositoryIndexResponse> RepositoryIndex(
     const Service& service, const inference::RepositoryIndexRequest& request) {
   inference::RepositoryIndexResponse response;
-  const bool ready = service.ready;
+  const bool ready = service.ready();
   if (request.ready() && !ready) return response;
   const auto add = [&](std::string_view name) {
     inference::RepositoryIndexResponse::ModelIndex& entry = *response.add_models();
     entry.set_name(std::string(name));
     entry.set_version(std::string(kModelVersion));
     entry.set_state(ready ? "READY" : "UNAVAILABLE");
-    if (!ready) entry.set_reason("the server is stopping");
+    if (!ready) entry.set_reason("the server is stopping, or its devices are down");
   };
   for (const OperatorSpec& spec : Catalogue()) add(spec.name);
   for (const Pipeline& pipeline : service.pipelines) add(pipeline.name);
   return response;
+}
+
+absl::StatusOr<inference::SystemSharedMemoryStatusResponse> SharedMemoryStatus(
+    const Service& service, const inference::SystemSharedMemoryStatusRequest& request) {
+  if (!request.name().empty()) RETURN_IF_ERROR(service.shared_memory.Find(request.name()).status());
+  inference::SystemSharedMemoryStatusResponse response;
+  for (const SharedRegion::Spec& spec : service.shared_memory.List()) {
+    if (!request.name().empty() && spec.name != request.name()) continue;
+    auto& region = (*response.mutable_regions())[spec.name];
+    region.set_name(spec.name);
+    region.set_key(spec.key);
+    region.set_offset(spec.offset);
+    region.set_byte_size(spec.size);
+  }
+  return response;
+}
+
+absl::StatusOr<inference::SystemSharedMemoryRegisterResponse> SharedMemoryRegister(
+    const Service& service, const inference::SystemSharedMemoryRegisterRequest& request) {
+  RETURN_IF_ERROR(service.shared_memory.Register(
+      {request.name(), request.key(), request.offset(), request.byte_size()}));
+  return inference::SystemSharedMemoryRegisterResponse();
+}
+
+absl::StatusOr<inference::SystemSharedMemoryUnregisterResponse> SharedMemoryUnregister(
+    const Service& service, const inference::SystemSharedMemoryUnregisterRequest& request) {
+  service.shared_memory.Unregister(request.name());
+  return inference::SystemSharedMemoryUnregisterResponse();
+}
+
+absl::StatusOr<inference::CudaSharedMemoryUnregisterResponse> CudaSharedMemoryUnregister(
+    const Service&, const inference::CudaSharedMemoryUnregisterRequest&) {
+  return inference::CudaSharedMemoryUnregisterResponse();
 }
 
 absl::StatusOr<v1::ListOperatorsResponse> ListOperators(const Service& service,
@@ -153,7 +189,7 @@ absl::StatusOr<v1::GetStatusResponse> GetStatus(const Service& service,
                                                 const v1::GetStatusRequest&) {
   v1::GetStatusResponse response;
   response.set_version(OPSERVE_VERSION);
-  response.set_ready(service.ready);
+  response.set_ready(service.ready());
   for (const Device& device : service.engine.devices()) {
     v1::Device& entry = *response.add_devices();
     entry.set_backend(std::string(NameOf(device.backend)));

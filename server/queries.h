@@ -1,4 +1,4 @@
-// The calls that only describe the server, and so are answered at once.
+// The calls that need no device, and so are answered at once.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -35,6 +35,18 @@ absl::StatusOr<inference::ModelStatisticsResponse> ModelStatistics(
 // The operators, then the pipelines.
 absl::StatusOr<inference::RepositoryIndexResponse> RepositoryIndex(
     const Service& service, const inference::RepositoryIndexRequest& request);
+
+absl::StatusOr<inference::SystemSharedMemoryStatusResponse> SharedMemoryStatus(
+    const Service& service, const inference::SystemSharedMemoryStatusRequest& request);
+
+absl::StatusOr<inference::SystemSharedMemoryRegisterResponse> SharedMemoryRegister(
+    const Service& service, const inference::SystemSharedMemoryRegisterRequest& request);
+
+absl::StatusOr<inference::SystemSharedMemoryUnregisterResponse> SharedMemoryUnregister(
+    const Service& service, const inference::SystemSharedMemoryUnregisterRequest& request);
+
+absl::StatusOr<inference::CudaSharedMemoryUnregisterResponse> CudaSharedMemoryUnregister(
+    const Service& service, const inference::CudaSharedMemoryUnregisterRequest& request);
 
 absl::StatusOr<v1::ListOperatorsResponse> ListOperators(const Service& service,
                                                         const v1::ListOperatorsRequest& request);

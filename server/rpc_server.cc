@@ -2,163 +2,147 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
 #include <algorithm>
-#include <functional>
 #include <list>
 #include <thread>
 #include <utility>
 
 #include "engine/resources.h"
 #include "engine/status.h"
-#include "proto/admin.grpc.pb.h"
-#include "proto/inference.grpc.pb.h"
-#include "proto/wire_codec.h"
-#include "server/call_queue.h"
 #include "server/infer.h"
-#include "server/queries.h"
+#include "server/log.h"
+#include "server/methods.h"
+#include "server/reception.h"
 
 namespace opserve {
 namespace {
 
 using namespace std::chrono_literals;
 
-// How long a stop waits for accepted calls: less than the 30 s that Kubernetes allows.
-constexpr auto kGracePeriod = 25s;
-// How long it then waits for callers to hang up. An idle one may not notice for many seconds.
+// How long a stop waits for callers to hang up. An idle one may not notice for many seconds.
 constexpr auto kHangUpPeriod = 1s;
 
 // Lets a large tensor arrive with few waits for window updates.
 constexpr int kStreamWindowBytes = 16 << 20;
 constexpr int kFrameBytes = 4 << 20;
+constexpr int kWriteBufferBytes = 256 << 10;
+constexpr int kStreamsPerConnection = 1024;
 
-// A generated service whose methods all take and give bytes.
-template <typename Base, template <typename> class... WithRawMethod>
-struct Raw : Base {};
-template <typename Base, template <typename> class First, template <typename> class... Rest>
-struct Raw<Base, First, Rest...> : Raw<First<Base>, Rest...> {};
+// While one thread of a queue copies a large tensor, another serves the small requests.
+constexpr int kThreadsPerQueue = 2;
 
-using Inference = inference::GRPCInferenceService;
-using InferenceService =
-    Raw<Inference::Service, Inference::WithRawMethod_ServerLive,
-        Inference::WithRawMethod_ServerReady, Inference::WithRawMethod_ModelReady,
-        Inference::WithRawMethod_ServerMetadata, Inference::WithRawMethod_ModelMetadata,
-        Inference::WithRawMethod_ModelInfer, Inference::WithRawMethod_ModelStreamInfer,
-        Inference::WithRawMethod_ModelConfig, Inference::WithRawMethod_ModelStatistics,
-        Inference::WithRawMethod_RepositoryIndex>;
-using AdminService = Raw<v1::Admin::Service, v1::Admin::WithRawMethod_ListOperators,
-                         v1::Admin::WithRawMethod_GetStatus>;
-
-// The handler for a function of queries.h.
-template <typename Request, typename Response>
-auto Query(const Service& service,
-           absl::StatusOr<Response> (*answer)(const Service&, const Request&)) {
-  return [&service, answer](grpc::ByteBuffer& message, Clock::time_point, const Reply& reply) {
-    Request request;
-    if (!wire::Decode(message, request)) {
-      return reply(Invalid("the message is not a valid {}", Request::descriptor()->name()));
-    }
-    const absl::StatusOr<Response> response = answer(service, request);
-    if (!response.ok()) return reply(response.status());
-    reply(wire::Encode(*response, /*field_number=*/0, /*payloads=*/{}));
-  };
-}
-
-Methods MethodsOf(InferenceService* inference, AdminService* admin, Service& service) {
-  using std::bind_front;
-  Methods methods;
-  methods.unary = {
-      {bind_front(&InferenceService::RequestModelInfer, inference),
-       bind_front(Infer, std::ref(service), ModelCache(service))},
-      {bind_front(&InferenceService::RequestServerLive, inference), Query(service, ServerLive)},
-      {bind_front(&InferenceService::RequestServerReady, inference), Query(service, ServerReady)},
-      {bind_front(&InferenceService::RequestModelReady, inference), Query(service, ModelReady)},
-      {bind_front(&InferenceService::RequestServerMetadata, inference),
-       Query(service, ServerMetadata)},
-      {bind_front(&InferenceService::RequestModelMetadata, inference),
-       Query(service, ModelMetadata)},
-      {bind_front(&InferenceService::RequestModelConfig, inference), Query(service, ModelConfig)},
-      {bind_front(&InferenceService::RequestModelStatistics, inference),
-       Query(service, ModelStatistics)},
-      {bind_front(&InferenceService::RequestRepositoryIndex, inference),
-       Query(service, RepositoryIndex)},
-      {bind_front(&AdminService::RequestListOperators, admin), Query(service, ListOperators)},
-      {bind_front(&AdminService::RequestGetStatus, admin), Query(service, GetStatus)},
-  };
-  methods.streaming = {{bind_front(&InferenceService::RequestModelStreamInfer, inference),
-                        bind_front(StreamInfer, std::ref(service), ModelCache(service))}};
-  return methods;
-}
-
-void SetTransportOptions(grpc::ServerBuilder& builder, size_t max_request_bytes) {
+void SetTransportOptions(grpc::ServerBuilder& builder, const Flags& flags) {
   // With SO_REUSEPORT, two servers would share a port unnoticed.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindowBytes);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kFrameBytes);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kStreamsPerConnection);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, kWriteBufferBytes);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  // Only the filters that are asked for. The engine keeps the deadlines.
+  builder.AddChannelArgument(GRPC_ARG_MINIMAL_STACK, 1);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   builder.SetMaxReceiveMessageSize(
-      static_cast<int>(std::min(max_request_bytes, kMaxMessageTensorBytes) + kEnvelopeBytes));
+      static_cast<int>(std::min(flags.max_request_bytes, kMaxMessageTensorBytes) + kEnvelopeBytes));
+  if (flags.max_connection_age > Seconds::zero()) {
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               static_cast<int>(flags.max_connection_age / 1ms));
+  }
+}
+
+Reception::Authenticate WithTokens(const Tokens* tokens) {
+  return [tokens](const grpc::ServerContext& context) {
+    if (tokens == nullptr) return absl::OkStatus();
+    const auto& metadata = context.client_metadata();
+    const auto found = metadata.find("authorization");
+    const grpc::string_ref value = found == metadata.end() ? "" : found->second;
+    absl::Status status = tokens->Check({value.data(), value.size()});
+    if (!status.ok()) LogFailedRequest("", "", context.peer(), status);
+    return status;
+  };
 }
 
 }  // namespace
 
 struct RpcServer::Grpc {
-  InferenceService inference;
-  AdminService admin;
+  Grpc(Service& service, const Tokens* tokens)
+      : plans(service),
+        reception(MethodsOf(service, plans), service.engine.budget(), WithTokens(tokens)) {}
+
+  PlanCache plans;
+  Reception reception;
   std::list<CallQueue> queues;
   std::unique_ptr<grpc::Server> server;
+  bool healthy = false;
 };
 
-RpcServer::RpcServer(Service& service) : service_(service), grpc_(std::make_unique<Grpc>()) {}
+RpcServer::RpcServer(const Flags& flags, Service& service, const Tokens* tokens)
+    : service_(service),
+      grace_period_(flags.grace_period),
+      grpc_(std::make_unique<Grpc>(service, tokens)) {}
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(std::span<const Address> addresses,
-                                                            size_t max_request_bytes,
-                                                            Service& service) {
-  std::unique_ptr<RpcServer> self(new RpcServer(service));
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Flags& flags, Service& service,
+                                                            const Tokens* tokens) {
+  std::unique_ptr<RpcServer> self(new RpcServer(flags, service, tokens));
   Grpc& grpc = *self->grpc_;
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  SetTransportOptions(builder, max_request_bytes);
-  builder.RegisterService(&grpc.inference).RegisterService(&grpc.admin);
-  std::vector<int> ports(addresses.size());
-  for (size_t i = 0; i < addresses.size(); ++i) {
+  SetTransportOptions(builder, flags);
+  grpc.reception.RegisterWith(builder);
+  ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(flags.tls));
+  std::vector<int> ports(flags.listen.size());
+  for (size_t i = 0; i < ports.size(); ++i) {
     // gRPC replaces a socket's file without looking whether it is in use.
-    if (addresses[i].IsLiveSocket()) return addresses[i].CannotListen("--listen");
-    builder.AddListeningPort(addresses[i].ToString(), grpc::InsecureServerCredentials(), &ports[i]);
+    if (flags.listen[i].IsLiveSocket()) return flags.listen[i].CannotListen("--listen");
+    builder.AddListeningPort(flags.listen[i].ToString(), credentials, &ports[i]);
   }
-  std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues(UsableCores());
-  for (auto& queue : queues) queue = builder.AddCompletionQueue();
+  for (int threads = 0; threads < UsableCores(); threads += kThreadsPerQueue) {
+    grpc.queues.emplace_back(builder.AddCompletionQueue());
+  }
 
   grpc.server = builder.BuildAndStart();
-  for (size_t i = 0; i < addresses.size(); ++i) {
-    if (ports[i] == 0) return addresses[i].CannotListen("--listen");
-    self->addresses_.push_back(addresses[i].WithPort(ports[i]));
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i] == 0) return flags.listen[i].CannotListen("--listen");
+    self->addresses_.push_back(flags.listen[i].WithPort(ports[i]));
   }
   if (!grpc.server) return absl::InternalError("gRPC could not start");
-  for (const char* name : {Inference::service_full_name(), v1::Admin::service_full_name()}) {
+  for (const char* name : {"inference.GRPCInferenceService", "opserve.v1.Admin"}) {
     grpc.server->GetHealthCheckService()->SetServingStatus(name, true);
   }
-  service.ready = true;
-  for (auto& queue : queues) {
-    grpc.queues.emplace_back(std::move(queue), MethodsOf(&grpc.inference, &grpc.admin, service));
+  grpc.healthy = service.serving = true;
+  for (CallQueue& queue : grpc.queues) {
+    grpc.reception.Listen(queue);
+    queue.Start(kThreadsPerQueue);
   }
   return self;
 }
 
+void RpcServer::Tend() {
+  const bool ready = service_.ready();
+  if (std::exchange(grpc_->healthy, ready) != ready) {
+    grpc_->server->GetHealthCheckService()->SetServingStatus(ready);
+  }
+  grpc_->reception.EvictStalled();
+}
+
+size_t RpcServer::TakeBytesReceived() { return grpc_->reception.TakeBytesReceived(); }
+
 RpcServer::~RpcServer() {
   if (!grpc_->server) return;
-  service_.ready = false;
+  service_.serving = false;
   grpc_->server->GetHealthCheckService()->Shutdown();
-  for (CallQueue& queue : grpc_->queues) queue.BeginToStop();
-  const Clock::time_point limit = Clock::now() + kGracePeriod;
-  for (const CallQueue& queue : grpc_->queues) {
-    while (!queue.idle() && Clock::now() < limit) std::this_thread::sleep_for(1ms);
-  }
+  grpc_->reception.BeginToStop();
+  const auto limit = Clock::now() + grace_period_;
+  while (!grpc_->reception.idle() && Clock::now() < limit) std::this_thread::sleep_for(1ms);
   grpc_->server->Shutdown(std::chrono::system_clock::now() + kHangUpPeriod);
+  // No operation may start on a queue that has been shut down, and a late reply would be one.
+  grpc_->reception.AwaitLastCall();
   for (CallQueue& queue : grpc_->queues) queue.Stop();
 }
 

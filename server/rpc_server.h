@@ -2,27 +2,32 @@
 
 #include <absl/status/statusor.h>
 
-#include <cstddef>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "server/address.h"
+#include "server/flags.h"
 #include "server/service.h"
+#include "server/tokens.h"
 
 namespace opserve {
 
-// Serves the inference protocol, Admin, gRPC health and reflection, with a completion queue for
-// each usable core.
+// Serves the inference protocol, Admin, gRPC health and reflection, with a thread for each usable
+// core.
 class RpcServer {
  public:
-  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(std::span<const Address> addresses,
-                                                          size_t max_request_bytes,
-                                                          Service& service);
+  // With no `tokens`, any caller may come in.
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Flags& flags, Service& service,
+                                                          const Tokens* tokens);
 
   // Turns readiness off, answers the calls that were accepted, and closes the connections.
   ~RpcServer();
+
+  // Call it now and then: it updates gRPC's health, and evicts callers who have stalled.
+  void Tend();
+
+  // Since the last time that it was asked.
+  size_t TakeBytesReceived();
 
   // With the ports that were bound.
   const std::vector<std::string>& addresses() const { return addresses_; }
@@ -30,9 +35,10 @@ class RpcServer {
  private:
   struct Grpc;
 
-  explicit RpcServer(Service& service);
+  RpcServer(const Flags& flags, Service& service, const Tokens* tokens);
 
   Service& service_;
+  Seconds grace_period_;
   std::unique_ptr<Grpc> grpc_;
   std::vector<std::string> addresses_;
 };

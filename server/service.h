@@ -6,15 +6,22 @@
 #include "engine/engine.h"
 #include "server/metrics.h"
 #include "server/pipelines.h"
+#include "server/shared_memory.h"
 
 namespace opserve {
 
 // What every handler of a call or of an HTTP request works with.
 struct Service {
+  bool ready() const {
+    return serving && (require_gpu ? engine.HasHardwareGpuUp() : engine.HasDeviceUp());
+  }
+
   Engine& engine;
   Metrics& metrics;
+  SharedMemory& shared_memory;
   std::span<const Pipeline> pipelines;
-  std::atomic<bool> ready = false;  // True from when gRPC serves until it begins to stop.
+  bool require_gpu = false;
+  std::atomic<bool> serving = false;  // From when gRPC serves until it begins to stop.
 };
 
 }  // namespace opserve

@@ -51,6 +51,7 @@ class GlStaging {
 
   // Contents are lost if it grows.
   void Reserve(size_t bytes);
+  void Forget() { capacity_ = 0; }  // Makes the next Reserve replace it.
 
   // Lends the first `bytes` to `use`. The GPU must be done with them.
   absl::Status Access(size_t bytes, absl::FunctionRef<void(std::byte*)> use);

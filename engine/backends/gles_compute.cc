@@ -39,6 +39,8 @@ class StorageBuffer {
     capacity_ = BoundBufferSize(GL_SHADER_STORAGE_BUFFER);
   }
 
+  void Forget() { capacity_ = 0; }
+
   void Bind(Binding binding, size_t offset, size_t bytes) const {
     glBindBufferRange(GL_SHADER_STORAGE_BUFFER, binding, id_, static_cast<GLintptr>(offset),
                       static_cast<GLsizeiptr>(bytes));
@@ -87,6 +89,10 @@ class ComputeGpu final : public GlesGpu {
     output_.Reserve(bound.output);
     scratch_.Reserve(bound.scratch);
     return bound;
+  }
+
+  void Forget() override {
+    for (StorageBuffer* arena : {&input_, &output_, &scratch_}) arena->Forget();
   }
 
   void Upload(GLuint staging, size_t bytes) override { Copy(staging, input_.id(), bytes); }

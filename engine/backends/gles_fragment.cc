@@ -58,6 +58,8 @@ class Texture {
     return status;
   }
 
+  void Forget() { rows_ = 0; }
+
  private:
   GLuint id_ = 0;
   GLsizei rows_ = 0;
@@ -86,6 +88,11 @@ class FragmentGpu final : public GlesGpu {
     glFramebufferTexture2D(GL_FRAMEBUFFER, GL_COLOR_ATTACHMENT0, GL_TEXTURE_2D, output_.id(), 0);
     RETURN_IF_ERROR(input_.Reserve(sizes.input));
     return ArenaSizes{Extent(sizes.input).bytes(), Extent(sizes.output).bytes()};
+  }
+
+  void Forget() override {
+    input_.Forget();
+    output_.Forget();
   }
 
   void Upload(GLuint staging, size_t bytes) override {

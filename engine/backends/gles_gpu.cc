@@ -22,10 +22,12 @@ absl::StatusOr<std::unique_ptr<Gpu::Executable>> GlesGpu::Link(
   return program;
 }
 
-absl::StatusOr<RunReport> GlesGpu::Execute(const Round& round,
-                                           std::span<const Dispatch> dispatches) {
+// The round ends here too: a context has one stream of commands, so nothing would overlap.
+absl::StatusOr<Gpu::Landing> GlesGpu::Start(const Round& round,
+                                            std::span<const Dispatch> dispatches) {
   RETURN_IF_ERROR(context_->MakeCurrent());
   ASSIGN_OR_RETURN(const ArenaSizes moved, Reserve(round.sizes()));
+  grown_ |= moved.largest() > kSmallestArena;
   upload_.Reserve(moved.input);
   download_.Reserve(moved.output);
   RETURN_IF_ERROR(TakeGlError());
@@ -35,7 +37,7 @@ absl::StatusOr<RunReport> GlesGpu::Execute(const Round& round,
   Upload(upload_.id(), moved.input);
   timer_.Mark(GlStageTimer::kUploaded);
   for (const auto& [executable, launch] : dispatches) {
-    const GLuint program = static_cast<GlProgram*>(executable)->id();
+    const GLuint program = static_cast<GlProgram*>(executable.get())->id();
     glUseProgram(program);
     Launch(program, *launch, moved);
   }
@@ -49,7 +51,18 @@ absl::StatusOr<RunReport> GlesGpu::Execute(const Round& round,
   RETURN_IF_ERROR(TakeGlError());
   RETURN_IF_ERROR(
       download_.Access(moved.output, [&](std::byte* arena) { round.ReadOutput(arena); }));
-  return report;
+  return Landing([report] { return report; });
+}
+
+// The next round reports any error.
+void GlesGpu::Rest() {
+  if (!std::exchange(grown_, false) || !context_->MakeCurrent().ok()) return;
+  Forget();
+  Reserve({1, 1, 1}).IgnoreError();
+  for (GlStaging* staging : {&upload_, &download_}) {
+    staging->Forget();
+    staging->Reserve(1);
+  }
 }
 
 }  // namespace opserve

@@ -15,7 +15,8 @@ namespace opserve {
 class GlesGpu : public Gpu {
  public:
   Limits limits() const final { return limits_; }
-  absl::StatusOr<RunReport> Execute(const Round& round, std::span<const Dispatch> dispatches) final;
+  absl::StatusOr<Landing> Start(const Round& round, std::span<const Dispatch> dispatches) final;
+  void Rest() final;
 
  protected:
   // `context` is current.
@@ -27,6 +28,7 @@ class GlesGpu : public Gpu {
 
   // Makes room on the device. Returns how many bytes the two transfers will move.
   virtual absl::StatusOr<ArenaSizes> Reserve(const ArenaSizes& sizes) = 0;
+  virtual void Forget() = 0;  // Makes the next Reserve replace the arenas.
   virtual void Upload(GLuint staging, size_t bytes) = 0;
   virtual void Launch(GLuint program, const Round::Launch& launch, const ArenaSizes& sizes) = 0;
   virtual void Download(GLuint staging, size_t bytes) = 0;
@@ -38,6 +40,7 @@ class GlesGpu : public Gpu {
   GlStaging upload_{GL_MAP_WRITE_BIT};
   GlStaging download_{GL_MAP_READ_BIT};
   GlStageTimer timer_;
+  bool grown_ = false;
 };
 
 // Why the current context cannot run the compute kernels; empty if it can.

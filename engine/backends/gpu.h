@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/functional/any_invocable.h>
 #include <absl/status/statusor.h>
 
 #include <cstddef>
@@ -12,10 +13,12 @@
 
 namespace opserve {
 
-// What a GPU API must do for MakeGpuBackend. One thread uses it, but any may call the const
-// methods, and one at a time may call Build.
+// What a GPU API must do for MakeGpuBackend. Unless it is `concurrent`, one thread uses it; but any
+// may call the const methods, and one at a time may call Build.
 class Gpu {
  public:
+  static constexpr int kSmallestGroup = 64;
+
   struct Limits {
     size_t max_arena_bytes = 0;
     int max_group_size = 0;
@@ -23,6 +26,8 @@ class Gpu {
     bool hardware = false;
     bool activations_only = false;
     int compute_units = 0;  // 0 if the API does not say.
+    bool concurrent = false;
+    size_t rounds_in_flight = 1;  // For each thread.
   };
 
   // A built program. It is destroyed before its Gpu.
@@ -32,9 +37,12 @@ class Gpu {
   };
 
   struct Dispatch {
-    Executable* executable;
+    std::shared_ptr<Executable> executable;
     const Round::Launch* launch;
   };
+
+  // Waits for a round, and hands it its output. Destroying it waits too.
+  using Landing = absl::AnyInvocable<absl::StatusOr<RunReport>()>;
 
   virtual ~Gpu() = default;
 
@@ -45,13 +53,22 @@ class Gpu {
   virtual absl::StatusOr<std::unique_ptr<Executable>> Build(
       const kernels::gpu::Program& program) = 0;
 
-  // Uploads the round's input, runs `dispatches` in order, and hands the round its output.
-  virtual absl::StatusOr<RunReport> Execute(const Round& round,
-                                            std::span<const Dispatch> dispatches) = 0;
+  // Lets rounds move bytes of `block` directly, for as long as it lives. False if they cannot.
+  virtual bool Pin(HostBlock& /*block*/) { return false; }
+
+  // Begins to upload the round's input, to run `dispatches` in order, and to download. The round
+  // must outlive the landing.
+  virtual absl::StatusOr<Landing> Start(const Round& round,
+                                        std::span<const Dispatch> dispatches) = 0;
+
+  // Frees the idle arenas that have grown.
+  virtual void Rest() {}
 };
 
 // A back end that packs batches into rounds, and builds each program once.
 std::unique_ptr<Backend> MakeGpuBackend(std::unique_ptr<Gpu> gpu);
+
+inline constexpr size_t kSmallestArena = size_t{1} << 20;
 
 // The capacity for an arena that must grow to `bytes`. Growing by steps keeps regrowth rare.
 size_t ArenaCapacity(size_t bytes);

@@ -1,68 +1,131 @@
 #include <algorithm>
 #include <chrono>
+#include <mutex>
+#include <tuple>
 #include <utility>
+#include <vector>
 
 #include "engine/backends/device_names.h"
 #include "engine/backends/opencl_api.h"
+#include "engine/backends/opencl_memory.h"
 
 namespace opserve {
 namespace {
 
-// Host memory that the driver has pinned, mapped for as long as it lives. The GPU reaches it
-// several times faster than ordinary memory.
-class PinnedBuffer {
- public:
-  PinnedBuffer(const cl::Context& context, cl::CommandQueue queue, size_t bytes)
-      : queue_(std::move(queue)),
-        buffer_(context, CL_MEM_ALLOC_HOST_PTR, bytes),
-        data_(queue_.enqueueMapBuffer(buffer_, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes)) {}
-  PinnedBuffer(const PinnedBuffer&) = delete;
-  PinnedBuffer& operator=(const PinnedBuffer&) = delete;
-
-  ~PinnedBuffer() {
-    clEnqueueUnmapMemObject(queue_(), buffer_(), data_, 0, nullptr, nullptr);
-    clFinish(queue_());
-  }
-
-  std::byte* data() const { return static_cast<std::byte*>(data_); }
-
- private:
-  cl::CommandQueue queue_;
-  cl::Buffer buffer_;
-  void* data_;
-};
-
-// Kept from round to round, and replaced only to grow.
-struct Arena {
-  cl_mem_flags access;
-  bool staged;
-  size_t capacity = 0;
-  cl::Buffer device;
-  std::optional<PinnedBuffer> host;
-};
-
 struct OpenClExecutable final : Gpu::Executable {
+  std::mutex mutex;  // A kernel holds the arguments of its next launch.
   cl::Kernel kernel;
 };
 
-Seconds Between(const cl::Event& first, const cl::Event& last) {
-  return std::chrono::nanoseconds(last.getProfilingInfo<CL_PROFILING_COMMAND_END>() -
-                                  first.getProfilingInfo<CL_PROFILING_COMMAND_START>());
-}
+// The first and the last command of a stage. Only they get events, which cost time.
+struct Span {
+  cl::Event* EventFor(size_t index, size_t count) {
+    return index + 1 == count ? &last : (index == 0 ? &first : nullptr);
+  }
+
+  Seconds duration() const {
+    const cl::Event& start = first() != nullptr ? first : last;
+    return std::chrono::nanoseconds(last.getProfilingInfo<CL_PROFILING_COMMAND_END>() -
+                                    start.getProfilingInfo<CL_PROFILING_COMMAND_START>());
+  }
+
+  cl::Event first;
+  cl::Event last;
+};
+
+// A queue and arenas, for one round at a time. Rounds on different channels overlap.
+class Channel {
+ public:
+  Channel(const cl::Context& context, const cl::Device& device)
+      : queue_(context, device, CL_QUEUE_PROFILING_ENABLE) {}
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+
+  // After an error, the driver may still be using the round's memory.
+  ~Channel() { clFinish(queue_()); }
+
+  size_t capacity() const {
+    return std::max({input_.capacity(), output_.capacity(), scratch_.capacity()});
+  }
+
+  void Start(const Round& round, std::span<const Gpu::Dispatch> dispatches) {
+    input_.Reserve(round.sizes().input, round.upload().staged_bytes());
+    output_.Reserve(round.sizes().output, round.download().staged_bytes());
+    scratch_.Reserve(round.sizes().scratch, 0);
+    upload_ = compute_ = download_ = {};
+    launches_ = static_cast<int>(dispatches.size());
+
+    round.WriteInput(input_.staging());
+    const std::span<const Route::Transfer> up = round.upload().transfers();
+    for (size_t i = 0; i < up.size(); ++i) {
+      queue_.enqueueWriteBuffer(input_.buffer(), CL_FALSE, up[i].offset, up[i].bytes,
+                                up[i].Host(input_.staging()), nullptr,
+                                upload_.EventFor(i, up.size()));
+    }
+    for (size_t i = 0; i < dispatches.size(); ++i) {
+      Enqueue(dispatches[i], compute_.EventFor(i, dispatches.size()));
+    }
+    const std::span<const Route::Transfer> down = round.download().transfers();
+    for (size_t i = 0; i < down.size(); ++i) {
+      queue_.enqueueReadBuffer(output_.buffer(), CL_FALSE, down[i].offset, down[i].bytes,
+                               down[i].Host(output_.staging()), nullptr,
+                               download_.EventFor(i, down.size()));
+    }
+    queue_.flush();
+  }
+
+  // A command that failed has no times, so asking for them is also the check.
+  RunReport Land(const Round& round) {
+    download_.last.wait();
+    const RunReport report = {upload_.duration(), compute_.duration(), download_.duration(),
+                              launches_};
+    round.ReadOutput(output_.staging());
+    return report;
+  }
+
+ private:
+  void Enqueue(const Gpu::Dispatch& dispatch, cl::Event* event) {
+    auto& executable = static_cast<OpenClExecutable&>(*dispatch.executable);
+    const Round::Launch& launch = *dispatch.launch;
+    const std::lock_guard lock(executable.mutex);
+    cl::Kernel& kernel = executable.kernel;
+    kernel.setArg(0, input_.buffer());
+    kernel.setArg(1, (launch.x_in_scratch ? scratch_ : input_).buffer());
+    kernel.setArg(2, (launch.y_in_scratch ? scratch_ : output_).buffer());
+    kernel.setArg(3, output_.buffer());
+    kernel.setArg(4, scratch_.buffer());
+    kernel.setArg(5, static_cast<cl_int>(launch.record_offset / sizeof(cl_uint)));
+    kernel.setArg(6, cl_int{launch.record_count});
+    const size_t group_size = launch.program.group_size;
+    queue_.enqueueNDRangeKernel(kernel, cl::NullRange, {launch.groups * group_size}, {group_size},
+                                nullptr, event);
+  }
+
+  cl::CommandQueue queue_;
+  OpenClArena input_{queue_, CL_MEM_READ_ONLY};
+  OpenClArena output_{queue_, CL_MEM_WRITE_ONLY};
+  OpenClArena scratch_{queue_, CL_MEM_READ_WRITE};
+  Span upload_;
+  Span compute_;
+  Span download_;
+  int launches_ = 0;
+};
 
 class OpenClGpu final : public Gpu {
  public:
   OpenClGpu(const cl::Device& device, bool hardware)
       : device_(device),
         context_(device),
-        queue_(context_, device, CL_QUEUE_PROFILING_ENABLE),
+        pinned_(cl::CommandQueue(context_, device)),
         limits_{device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(),
                 static_cast<int>(std::min(device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(),
                                           device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>()[0])),
                 device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>(),
                 hardware,
                 false,
-                static_cast<int>(device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>())},
+                static_cast<int>(device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>()),
+                /*concurrent=*/true,
+                /*rounds_in_flight=*/3},
         has_ptx_(HasWord(device.getInfo<CL_DEVICE_EXTENSIONS>(), "cl_nv_compiler_options")) {}
 
   Limits limits() const override { return limits_; }
@@ -88,14 +151,27 @@ class OpenClGpu final : public Gpu {
     }
   }
 
-  absl::StatusOr<RunReport> Execute(const Round& round,
-                                    std::span<const Dispatch> dispatches) override {
+  // OpenCL has no call for pinning. NVIDIA's driver does it for memory that a mapped buffer wraps.
+  // Others might copy it instead, or touch a caller's file on a thread that SIGBUS would kill.
+  bool Pin(HostBlock& block) override {
+    return (has_ptx_ || (!limits_.hardware && !block.shared())) && pinned_.Pin(block);
+  }
+
+  absl::StatusOr<Landing> Start(const Round& round, std::span<const Dispatch> dispatches) override {
     try {
-      return ExecuteOrThrow(round, dispatches);
+      std::unique_ptr<Channel> channel = TakeChannel(round.sizes().largest());
+      channel->Start(round, dispatches);
+      return Landing([this, &round, channel = std::move(channel)]() mutable {
+        return Land(round, std::move(channel));
+      });
     } catch (const cl::Error& error) {
-      clFinish(queue_());  // The next round reuses the arenas.
       return absl::UnavailableError(Describe(error));
     }
+  }
+
+  void Rest() override {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(idle_, [](const auto& channel) { return channel->capacity() > kSmallestArena; });
   }
 
  private:
@@ -114,68 +190,44 @@ class OpenClGpu final : public Gpu {
     return build({context_, {device_}, aside.getInfo<CL_PROGRAM_BINARIES>()});
   }
 
-  RunReport ExecuteOrThrow(const Round& round, std::span<const Dispatch> dispatches) {
-    const ArenaSizes& sizes = round.sizes();
-    std::byte* const input = Reserve(input_, sizes.input);
-    std::byte* const output = Reserve(output_, sizes.output);
-    Reserve(scratch_, sizes.scratch);
-
-    round.WriteInput(input);
-    cl::Event upload;
-    queue_.enqueueWriteBuffer(input_.device, CL_FALSE, 0, sizes.input, input, nullptr, &upload);
-
-    const cl::Event first = Enqueue(dispatches.front(), true);
-    cl::Event last = first;
-    for (size_t i = 1; i < dispatches.size(); ++i)
-      last = Enqueue(dispatches[i], i + 1 == dispatches.size());
-
-    cl::Event download;
-    queue_.enqueueReadBuffer(output_.device, CL_TRUE, 0, sizes.output, output, nullptr, &download);
-    round.ReadOutput(output);
-    return {Between(upload, upload), Between(first, last), Between(download, download),
-            static_cast<int>(dispatches.size())};
-  }
-
-  // Returns the arena's host side, if it has one.
-  std::byte* Reserve(Arena& arena, size_t bytes) {
-    if (arena.capacity == 0 || bytes > arena.capacity) {
-      const size_t capacity = ArenaCapacity(bytes);
-      arena.capacity = 0;
-      arena.host.reset();
-      arena.device = cl::Buffer(context_, arena.access, capacity);
-      if (arena.staged) arena.host.emplace(context_, queue_, capacity);
-      arena.capacity = capacity;
+  // The idle one whose arenas suit best. Small rounds keep to their own, so that they never wait
+  // for an allocation.
+  std::unique_ptr<Channel> TakeChannel(size_t bytes) {
+    const bool small = bytes <= kSmallestArena;
+    std::unique_lock lock(mutex_);
+    const auto misfit = [&](const auto& channel) {
+      return std::tuple((channel->capacity() <= kSmallestArena) != small,
+                        channel->capacity() < bytes, channel->capacity());
+    };
+    const auto best = std::ranges::min_element(idle_, {}, misfit);
+    if (best == idle_.end() || std::get<0>(misfit(*best))) {
+      lock.unlock();
+      return std::make_unique<Channel>(context_, device_);
     }
-    return arena.host ? arena.host->data() : nullptr;
+    std::unique_ptr<Channel> channel = std::move(*best);
+    idle_.erase(best);
+    return channel;
   }
 
-  cl::Event Enqueue(const Dispatch& dispatch, bool timed) {
-    auto& executable = static_cast<OpenClExecutable&>(*dispatch.executable);
-    const Round::Launch& launch = *dispatch.launch;
-    cl::Kernel& kernel = executable.kernel;
-    kernel.setArg(0, input_.device);
-    kernel.setArg(1, (launch.x_in_scratch ? scratch_ : input_).device);
-    kernel.setArg(2, (launch.y_in_scratch ? scratch_ : output_).device);
-    kernel.setArg(3, output_.device);
-    kernel.setArg(4, scratch_.device);
-    kernel.setArg(5, static_cast<cl_int>(launch.record_offset / sizeof(cl_uint)));
-    kernel.setArg(6, cl_int{launch.record_count});
-    const size_t group_size = launch.program.group_size;
-    cl::Event event;
-    queue_.enqueueNDRangeKernel(kernel, cl::NullRange, {launch.groups * group_size}, {group_size},
-                                nullptr, timed ? &event : nullptr);
-    return event;
+  absl::StatusOr<RunReport> Land(const Round& round, std::unique_ptr<Channel> channel) {
+    try {
+      const RunReport report = channel->Land(round);
+      const std::lock_guard lock(mutex_);
+      idle_.push_back(std::move(channel));
+      return report;
+    } catch (const cl::Error& error) {
+      return absl::UnavailableError(Describe(error));
+    }
   }
 
   cl::Device device_;
   cl::Context context_;
-  cl::CommandQueue queue_;
+  PinnedBlocks pinned_;
   Limits limits_;
   bool has_ptx_;
   cl::Context compiler_context_ = has_ptx_ ? cl::Context(device_) : context_;
-  Arena input_{CL_MEM_READ_ONLY, true};
-  Arena output_{CL_MEM_WRITE_ONLY, true};
-  Arena scratch_{CL_MEM_READ_WRITE, false};
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Channel>> idle_;
 };
 
 }  // namespace

@@ -132,8 +132,9 @@ class Cutter {
   bool Add(const Part& part, std::vector<Piece>& pieces) const {
     Piece piece = Take(part);
     const size_t bytes = ArenaBytes(piece);
-    if (bytes > limits_.preferred_bytes) {
-      if (const std::optional<Halves> halves = Halve(part, bytes)) {
+    if (bytes > std::min(limits_.preferred_bytes, limits_.overlap_bytes)) {
+      const std::optional<Halves> halves = Halve(part, bytes);
+      if (halves && (bytes > limits_.preferred_bytes || StaysWhole(halves->first))) {
         return Add(halves->first, pieces) && Add(halves->second, pieces);
       }
     }
@@ -160,6 +161,11 @@ class Cutter {
       if (!last_resort && bytes > limits_.max_bytes) last_resort = halves;
     }
     return last_resort;
+  }
+
+  bool StaysWhole(const Part& part) const {
+    const Piece piece = Take(part);
+    return piece.x.count == 1 && piece.y.count == 1 && piece.indices.count == 1;
   }
 
   Piece Take(const Part& part) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -34,6 +35,7 @@ struct PieceLimits {
   size_t preferred_bytes;  // Pieces are cut until they take this much of each arena, or less.
   size_t max_bytes;        // One that cannot be cut further may take this much.
   kernels::gpu::Capacity capacity;
+  size_t overlap_bytes = SIZE_MAX;  // They are cut on to this, where their regions stay in one run.
 };
 
 // No pieces if the stage is empty. Nothing if the stage cannot be cut small enough, which happens

@@ -8,21 +8,26 @@ namespace opserve {
 
 using kernels::gpu::Program;
 
-Gpu::Executable* ProgramCache::Find(const Program& program) const {
+bool ProgramCache::Has(const Program& program) const {
+  const std::lock_guard lock(mutex_);
+  return built_.contains(program);
+}
+
+std::shared_ptr<Gpu::Executable> ProgramCache::Find(const Program& program) {
   const std::lock_guard lock(mutex_);
   const auto found = built_.find(program);
   if (found == built_.end()) return nullptr;
   found->second.last_use = ++uses_;
-  return found->second.executable.get();
+  return found->second.executable;
 }
 
-absl::StatusOr<Gpu::Executable*> ProgramCache::Get(const Program& program) {
-  if (Gpu::Executable* built = Find(program)) return built;
+absl::StatusOr<std::shared_ptr<Gpu::Executable>> ProgramCache::Get(const Program& program) {
+  if (auto built = Find(program)) return built;
   const std::lock_guard one_at_a_time(building_);
-  if (Gpu::Executable* built = Find(program)) return built;
+  if (auto built = Find(program)) return built;
   ASSIGN_OR_RETURN(std::unique_ptr<Gpu::Executable> executable, gpu_.Build(program));
   const std::lock_guard lock(mutex_);
-  return (built_[program] = {std::move(executable), ++uses_}).executable.get();
+  return (built_[program] = {std::move(executable), ++uses_}).executable;
 }
 
 void ProgramCache::Trim() {

@@ -15,26 +15,27 @@ class ProgramCache {
  public:
   explicit ProgramCache(Gpu& gpu) : gpu_(gpu) {}
 
-  // Null if it is not built.
-  Gpu::Executable* Find(const kernels::gpu::Program& program) const;
+  bool Has(const kernels::gpu::Program& program) const;
 
   // Builds it if need be. Errors are those of Gpu::Build.
-  absl::StatusOr<Gpu::Executable*> Get(const kernels::gpu::Program& program);
+  absl::StatusOr<std::shared_ptr<Gpu::Executable>> Get(const kernels::gpu::Program& program);
 
   // Callers choose the chains, so programs must not pile up: this drops those that have gone unused
-  // longest. It may end the life of any result of Find and Get, and is for the device's own thread.
+  // longest. It is for a thread that runs batches.
   void Trim();
 
  private:
+  std::shared_ptr<Gpu::Executable> Find(const kernels::gpu::Program& program);
+
   struct Entry {
-    std::unique_ptr<Gpu::Executable> executable;
-    mutable uint64_t last_use;
+    std::shared_ptr<Gpu::Executable> executable;
+    uint64_t last_use;
   };
 
   Gpu& gpu_;
   std::mutex building_;
   mutable std::mutex mutex_;
-  mutable uint64_t uses_ = 0;
+  uint64_t uses_ = 0;
   absl::flat_hash_map<kernels::gpu::Program, Entry> built_;
 };
 

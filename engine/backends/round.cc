@@ -25,6 +25,22 @@ int InUnits(size_t bytes, size_t unit) { return static_cast<int>(bytes / unit); 
 
 }  // namespace
 
+size_t Route::AddStaged(size_t offset, size_t bytes) {
+  const size_t place = offset - skipped_;
+  if (bytes == 0) return place;
+  if (transfers_.empty() || transfers_.back().direct != nullptr) {
+    transfers_.push_back({offset, 0, nullptr, place});
+  }
+  transfers_.back().bytes = offset + bytes - transfers_.back().offset;
+  staged_bytes_ = place + bytes;
+  return place;
+}
+
+void Route::AddDirect(size_t offset, size_t bytes, const std::byte* host) {
+  transfers_.push_back({offset, bytes, const_cast<std::byte*>(host)});
+  skipped_ += RoundUp(bytes, kTensorAlignment);
+}
+
 bool Round::Add(std::span<const Link> chain, size_t max_bytes) {
   const size_t first = placed_.size();
   ArenaSizes sizes = sizes_;
@@ -93,29 +109,48 @@ void Round::AddLaunches(size_t stage_index, const Placed& placed) {
 }
 
 void Round::Seal() {
+  const auto plan = [](Route& route, size_t& place, const Region& region, const std::byte* tensor,
+                       bool direct) {
+    if (direct) return route.AddDirect(place, region.bytes(), tensor + region.offset);
+    place = route.AddStaged(place, region.bytes());
+  };
+  for (Placed& placed : placed_) {
+    const auto& [piece, buffers, direct_x, direct_y, direct_indices] = placed.link;
+    if (!placed.x_in_scratch) plan(upload_, placed.x, piece->x, buffers.x, direct_x);
+    placed.tables = upload_.AddStaged(placed.tables, placed.recipe.table_bytes());
+    if (!placed.y_in_scratch) plan(download_, placed.y, piece->y, buffers.y, direct_y);
+    plan(download_, placed.indices, piece->indices, buffers.indices, direct_indices);
+  }
   for (Launch& launch : launches_) {
     launch.record_offset = RoundUp(sizes_.input, kRecordAlignment);
+    launch.staged_offset = upload_.AddStaged(launch.record_offset, launch.records.size());
     sizes_.input = launch.record_offset + launch.records.size();
   }
 }
 
-void Round::WriteInput(std::byte* arena) const {
+void Round::WriteInput(std::byte* staging) const {
   for (const Placed& placed : placed_) {
-    if (!placed.x_in_scratch) placed.link.piece->x.Gather(placed.link.buffers.x, arena + placed.x);
-    std::byte* next = arena + placed.tables;
+    const Link& link = placed.link;
+    if (!placed.x_in_scratch && !link.direct_x)
+      link.piece->x.Gather(link.buffers.x, staging + placed.x);
+    std::byte* next = staging + placed.tables;
     for (const std::span<const std::byte> table : placed.recipe.tables)
       next = std::ranges::copy(table, next).out;
   }
   for (const Launch& launch : launches_) {
-    std::ranges::copy(launch.records, arena + launch.record_offset);
+    std::ranges::copy(launch.records, staging + launch.staged_offset);
   }
 }
 
-void Round::ReadOutput(const std::byte* arena) const {
+void Round::ReadOutput(const std::byte* staging) const {
   for (const Placed& placed : placed_) {
-    const auto& [piece, buffers] = placed.link;
-    if (!placed.y_in_scratch) piece->y.Scatter(arena + placed.y, buffers.y);
-    piece->indices.Scatter(arena + placed.indices, buffers.indices);
+    const auto& [piece, buffers, direct_x, direct_y, direct_indices] = placed.link;
+    if (!placed.y_in_scratch && !direct_y && piece->y.bytes() > 0) {
+      piece->y.Scatter(staging + placed.y, buffers.y);
+    }
+    if (!direct_indices && piece->indices.bytes() > 0) {
+      piece->indices.Scatter(staging + placed.indices, buffers.indices);
+    }
   }
 }
 

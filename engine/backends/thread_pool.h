@@ -13,7 +13,8 @@
 namespace opserve {
 
 // Helper threads for one owner, which works beside them. After a call they stay awake about as long
-// as waking would take, and then sleep.
+// as waking would take, and then sleep. A pool of one thread has no state, so it may have many
+// owners.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads);  // The owner counts as one.

@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/devices.h"
-#include "server/model_names.h"
+#include "server/plan_cache.h"
 #include "server/warm_up.h"
 #include "tests/server/caller.h"
 #include "tests/server/scratch_folder.h"
@@ -127,18 +127,24 @@ TEST(SampleJobs, ExistForEachKindOfChain) {
   }
 }
 
-TEST(ModelCache, StaysSmallAndRight) {
+TEST(PlanCache, StaysSmallAndRight) {
   const std::unique_ptr<Engine> engine = Engine::Start(FindDevices(BackendKind::kCpu), {}).value();
   Metrics metrics;
-  const Service service{*engine, metrics};
-  ModelCache cache(service);
-  for (size_t i = 0; i < 3 * ModelCache::kMaxNames; ++i) {
-    const size_t alpha = i / 2;
-    const Model model = cache.Find(fmt::format("elu(alpha={})", alpha), "").model.value();
-    EXPECT_EQ(model.steps()[0].values.Given("alpha"), alpha);
-    EXPECT_EQ(cache.size(), alpha % ModelCache::kMaxNames + 1);
+  SharedMemory shared_memory({});
+  const Service service{*engine, metrics, shared_memory};
+  PlanCache cache(service);
+  const auto find = [&](size_t length, size_t raw_bytes) {
+    Request request = VectorRequest("elu", std::vector<float>(length));
+    request.clear_raw_input_contents();
+    return cache.Find(request.SerializeAsString(), std::array{raw_bytes});
+  };
+  for (size_t i = 0; i < 3 * PlanCache::kMaxPlans; ++i) {
+    const size_t length = i / 2;
+    EXPECT_EQ(find(length, 4 * length)->plan.value().chain.output_bytes(), 4 * length);
+    EXPECT_EQ(cache.size(), length % PlanCache::kMaxPlans + 1);
   }
-  EXPECT_THAT(cache.Find("elu(alpha=300)", "2").model.status(), Is(kInvalidArgument, "version"));
+  EXPECT_EQ(find(3, 12), find(3, 12));
+  EXPECT_THAT(find(3, 11)->plan.status(), Is(kInvalidArgument, "11 bytes"));
 }
 
 }  // namespace

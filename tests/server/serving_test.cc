@@ -202,8 +202,9 @@ TEST_P(ManyCallers, ShareLaunchesAndEachGetsItsOwnAnswer) {
   const double launches = server.Metric("opserve_batch_requests_count" + labels).value();
   fmt::print("{}: {} requests in {} launches\n", GetParam(), requests, launches);
   EXPECT_EQ(requests, kCallers * kCallsEach);
-  EXPECT_LT(launches, requests);
-  EXPECT_GT(shared, 0);
+  const bool runs_at_once = GetParam() == "cpu";
+  EXPECT_EQ(launches == requests, runs_at_once);
+  EXPECT_EQ(shared == 0, runs_at_once);
 }
 
 INSTANTIATE_TEST_SUITE_P(Backends, ManyCallers, testing::Values("cpu", "opencl", "gles"),
@@ -269,9 +270,10 @@ TEST_F(SlowCall, MakesAWaitingCallExpireBeforeItRuns) {
   const Caller caller(server_.address());
   EXPECT_TRUE(Eventually([&] {
     auto call = Begin(caller);
-    caller.Infer(VectorRequest("abs", {1}), 10ms).IgnoreError();
+    caller.Infer(slow_, 10ms).IgnoreError();
     call.wait();
-    return server_.Metric(R"(opserve_requests_total{code="DEADLINE_EXCEEDED",model="abs"})") > 0;
+    return server_.Metric(R"(opserve_requests_total{code="DEADLINE_EXCEEDED",model="roi_pool"})") >
+           0;
   }));
 }
 

@@ -17,6 +17,8 @@ using Batches = std::vector<std::vector<int>>;
 // An FP32 element of x, and one of y.
 constexpr size_t kElementBytes = 8;
 
+void Add(Batcher& batcher, Job job) { EXPECT_TRUE(batcher.Add(job)); }
+
 Batches TakeUntilClosed(Batcher& batcher) {
   Batches batches;
   for (auto batch = batcher.Take(); !batch.empty(); batch = batcher.Take()) {
@@ -34,7 +36,7 @@ TEST(Batcher, GivesTheOldestJobWithTheOthersOfItsKey) {
   Batcher batcher(1000);
   int id = 0;
   for (const char* model : {"elu", "relu", "abs", "relu", "elu(alpha=2)", "relu"}) {
-    batcher.Add(NumberedJob(id++, model));
+    Add(batcher, NumberedJob(id++, model));
   }
   EXPECT_EQ(Drain(batcher), (Batches{{0, 4}, {1, 3, 5}, {2}}));
 }
@@ -49,52 +51,67 @@ Job JobOfPriority(int id, const char* model, int priority,
 
 TEST(Batcher, AnUrgentJobGoesFirstAndTakesItsBatchAlong) {
   Batcher batcher(2 * kElementBytes);
-  batcher.Add(JobOfPriority(0, "exp", 11));
-  batcher.Add(NumberedJob(1, "relu"));
-  for (const int id : {2, 3, 4}) batcher.Add(NumberedJob(id, "abs"));
-  batcher.Add(JobOfPriority(5, "abs", 1));
+  Add(batcher, JobOfPriority(0, "exp", 11));
+  Add(batcher, NumberedJob(1, "relu"));
+  for (const int id : {2, 3, 4}) Add(batcher, NumberedJob(id, "abs"));
+  Add(batcher, JobOfPriority(5, "abs", 1));
   EXPECT_EQ(Drain(batcher), (Batches{{4, 5}, {1}, {2, 3}, {0}}));
 }
 
 TEST(Batcher, UrgentJobsCannotStarveOneThatHasWaited) {
   Batcher batcher(kElementBytes);
-  batcher.Add(JobOfPriority(0, "relu", 3));
-  batcher.Add(
+  Add(batcher, JobOfPriority(0, "relu", 3));
+  Add(batcher,
       JobOfPriority(1, "abs", 1, 2 * Batcher::kPriorityStep - std::chrono::milliseconds(1)));
-  batcher.Add(
+  Add(batcher,
       JobOfPriority(2, "abs", 1, 2 * Batcher::kPriorityStep + std::chrono::milliseconds(1)));
   EXPECT_EQ(Drain(batcher), (Batches{{1}, {0}, {2}}));
 }
 
 TEST(Batcher, AKeyThatWasJustTakenGoesToTheBack) {
   Batcher batcher(1000);
-  batcher.Add(NumberedJob(0, "relu"));
-  batcher.Add(NumberedJob(1, "abs"));
+  Add(batcher, NumberedJob(0, "relu"));
+  Add(batcher, NumberedJob(1, "abs"));
   EXPECT_EQ(IdsOf(batcher.Take()), std::vector{0});
-  batcher.Add(NumberedJob(2, "relu"));
+  Add(batcher, NumberedJob(2, "relu"));
   EXPECT_EQ(Drain(batcher), (Batches{{1}, {2}}));
 }
 
 TEST(Batcher, ABatchStaysWithinItsBytesUnlessItsOneJobIsLarger) {
   Batcher batcher(10 * kElementBytes);
   int id = 0;
-  for (const int elements : {4, 6, 1, 11, 1, 9, 1}) batcher.Add(NumberedJob(id++, "abs", elements));
+  for (const int elements : {4, 6, 1, 11, 1, 9, 1})
+    Add(batcher, NumberedJob(id++, "abs", elements));
   EXPECT_EQ(Drain(batcher), (Batches{{0, 1}, {2}, {3}, {4, 5}, {6}}));
 }
 
 TEST(Batcher, TakingAFullBatchLeavesTheNextOneOpen) {
   Batcher batcher(2 * kElementBytes);
-  for (const int id : {0, 1, 2}) batcher.Add(NumberedJob(id));
+  for (const int id : {0, 1, 2}) Add(batcher, NumberedJob(id));
   EXPECT_EQ(IdsOf(batcher.Take()), (std::vector{0, 1}));
-  batcher.Add(NumberedJob(3));
+  Add(batcher, NumberedJob(3));
   EXPECT_EQ(Drain(batcher), (Batches{{2, 3}}));
+}
+
+TEST(Batcher, ABatchStaysWithinItsNumberOfJobs) {
+  Batcher batcher(1000, 2);
+  for (const int id : {0, 1, 2}) Add(batcher, NumberedJob(id));
+  EXPECT_EQ(Drain(batcher), (Batches{{0, 1}, {2}}));
+}
+
+TEST(Batcher, OnceClosedItLeavesAJobWithTheCaller) {
+  Batcher batcher(1000);
+  batcher.Close();
+  Job job = NumberedJob(7);
+  EXPECT_FALSE(batcher.Add(job));
+  EXPECT_EQ(IdsOf({&job, 1}), std::vector{7});
 }
 
 TEST(Batcher, TakeWaitsForAJobOrForClose) {
   Batcher batcher(1000);
   const auto take = [&] { return IdsOf(batcher.Take()); };
   std::future<std::vector<int>> taken = std::async(std::launch::async, take);
-  batcher.Add(NumberedJob(7));
+  Add(batcher, NumberedJob(7));
   EXPECT_EQ(taken.get(), std::vector{7});
 
   taken = std::async(std::launch::async, take);
@@ -108,7 +125,7 @@ TEST(Batcher, JobsFromManyThreadsEachComeOutOnce) {
   Batcher batcher(5 * kElementBytes);
   std::future<Batches> taken = std::async(std::launch::async, TakeUntilClosed, std::ref(batcher));
   ThreadPool(kThreads).ForEach(kJobs, [&](size_t id) {
-    batcher.Add(NumberedJob(static_cast<int>(id), id % 3 == 0 ? "relu" : "abs"));
+    Add(batcher, NumberedJob(static_cast<int>(id), id % 3 == 0 ? "relu" : "abs"));
   });
   batcher.Close();
 

@@ -325,7 +325,7 @@ TEST_F(EngineTest, ABrokenGpuCanBeLeftOutButNotTheCpu) {
   EXPECT_EQ(engine_->devices().at(0).problem, "no memory");
   EXPECT_EQ(engine_->devices().at(1).problem, "");
   EXPECT_EQ(Submit(NumberedJob(1)).answer().backend, kCpu);
-  EXPECT_THAT(Refusal(Pinned(NumberedJob(2), kOpenCl)), IsInvalid("'opencl'"));
+  EXPECT_THAT(Refusal(Pinned(NumberedJob(2), kOpenCl)), Fails(kUnavailable, {"opencl", "down"}));
 
   cpu_.open_status = absl::UnavailableError("no threads");
   EXPECT_THAT(Engine::Start({cpu_.device()}, {.skip_broken_gpus = true}).status(),

@@ -28,6 +28,7 @@ struct Script {
   std::vector<std::string> built;
   std::vector<ArenaSizes> rounds;
   int live_programs = 0;
+  int most_in_flight = 0;
 };
 
 // It computes nothing. Each round takes 1, 2 and 3 seconds to upload, compute and download.
@@ -48,14 +49,17 @@ class FakeGpu final : public Gpu {
     return std::make_unique<Built>(program, script_.live_programs);
   }
 
-  absl::StatusOr<RunReport> Execute(const Round& round,
-                                    std::span<const Dispatch> dispatches) override {
+  absl::StatusOr<Landing> Start(const Round& round, std::span<const Dispatch> dispatches) override {
     for (const auto& [executable, launch] : dispatches) {
-      EXPECT_TRUE(static_cast<Built*>(executable)->program == launch->program);
+      EXPECT_TRUE(static_cast<Built*>(executable.get())->program == launch->program);
     }
     if (!script_.execute_status.ok()) return script_.execute_status;
     script_.rounds.push_back(round.sizes());
-    return RunReport{Seconds{1}, Seconds{2}, Seconds{3}, static_cast<int>(dispatches.size())};
+    script_.most_in_flight = std::max(script_.most_in_flight, ++in_flight_);
+    return Landing([this, launches = static_cast<int>(dispatches.size())] {
+      --in_flight_;
+      return RunReport{Seconds{1}, Seconds{2}, Seconds{3}, launches};
+    });
   }
 
  private:
@@ -68,6 +72,7 @@ class FakeGpu final : public Gpu {
   };
 
   Script& script_;
+  int in_flight_ = 0;
 };
 
 class GpuBackendTest : public testing::Test {
@@ -184,6 +189,19 @@ TEST_F(GpuBackendTest, RoundsStayWithinTheDevicesLimitsAndTheirTimesAddUp) {
   EXPECT_EQ(report.compute, Seconds{2} * rounds);
   EXPECT_EQ(report.download, Seconds{3} * rounds);
   EXPECT_EQ(script_.built.size(), 1);
+}
+
+TEST_F(GpuBackendTest, TheRoundsOfALargeTensorOverlapWhereItsPartsStayContiguous) {
+  script_.limits.max_arena_bytes = size_t{1} << 30;
+  script_.limits.rounds_in_flight = 3;
+  const auto rounds_for = [&](std::string_view model) {
+    script_.rounds.clear();
+    Must(RunAlone(model, {Must(Tensor::Allocate({"x", kFp32, {8, 1'000'000}}))}));
+    return script_.rounds.size();
+  };
+  EXPECT_EQ(rounds_for("softmax(axis=0)"), 1);
+  EXPECT_EQ(rounds_for("relu"), 4);
+  EXPECT_EQ(script_.most_in_flight, 3);
 }
 
 TEST_F(GpuBackendTest, SupportsWhatCanBeCutToFit) {

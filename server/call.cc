@@ -1,0 +1,193 @@
+#include "server/call.h"
+
+#include <algorithm>
+#include <iterator>
+#include <string>
+#include <utility>
+
+#include "server/reception.h"
+
+namespace opserve {
+namespace {
+
+// A request this large takes long enough for another thread to handle the next meanwhile.
+constexpr size_t kLargeRequestBytes = size_t{256} << 10;
+
+// What an answer holds besides its bytes.
+constexpr size_t kAnswerOverhead = 512;
+
+Clock::time_point DeadlineOf(const grpc::ServerContext& context) {
+  if (context.deadline() == std::chrono::system_clock::time_point::max()) {
+    return Clock::time_point::max();
+  }
+  const auto left = context.deadline() - std::chrono::system_clock::now();
+  return Clock::now() + std::min<Clock::duration>(left, std::chrono::years(100));
+}
+
+// The two libraries number their codes alike.
+grpc::Status ToGrpc(const absl::Status& status) {
+  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+}
+
+}  // namespace
+
+Call::Call(Reception& reception, CallQueue& queue, int method_index)
+    : reception_(reception),
+      queue_(queue),
+      method_index_(method_index),
+      method_(reception.method(method_index)) {}
+
+void Call::Await(Reception& reception, CallQueue& queue, int method_index) {
+  auto* call = new Call(reception, queue, method_index);
+  // gRPC gives this tag back only if the call arrives, and then perhaps first.
+  call->context_.AsyncNotifyWhenDone(call->done_.tag());
+  ++call->pending_;
+  reception.Await(method_index, call->context_, call->stream_, queue, call->arrived_.tag());
+}
+
+void Call::Arrived(bool ok, Lock& lock) {
+  if (!ok) {  // The server is shutting down.
+    --pending_;
+    finished_ = true;
+    return;
+  }
+  deadline_ = DeadlineOf(context_);
+  lock.unlock();
+  Await(reception_, queue_, method_index_);
+  const absl::Status welcome = reception_.Admit(*this, method_, context_);
+  lock.lock();
+  admitted_ = welcome.ok();
+  if (!admitted_) outcome_ = welcome;
+  started_ = true;
+}
+
+void Call::Read(bool ok, Lock& lock) {
+  if (!ok || cancelled_) {
+    reading_since_.reset();
+    if (!outcome_) {
+      outcome_ = method_.streaming ? absl::OkStatus()
+                                   : absl::InvalidArgumentError("the call has no message");
+    }
+    return;
+  }
+  Request& request = requests_.emplace_back(*this);
+  request.owed_bytes = request.message.Length();
+  owed_bytes_ += request.owed_bytes;
+  reception_.RequestBegan(request.owed_bytes);
+  if (!method_.streaming) outcome_ = absl::OkStatus();
+
+  const bool read_on = request.owed_bytes >= kLargeRequestBytes;
+  if (read_on) {
+    reading_since_.reset();
+    StartRead();
+  }
+  lock.unlock();  // The handler may reply at once.
+  method_.handle(request);
+  lock.lock();
+  if (!read_on) reading_since_.reset();
+}
+
+void Call::Written(bool ok, Lock& /*lock*/) {
+  writing_since_.reset();
+  if (!requests_.empty()) DropFirstRequest();
+  if (!ok) cancelled_ = true;
+}
+
+void Call::Done(bool /*ok*/, Lock& /*lock*/) {
+  if (context_.IsCancelled()) cancelled_ = true;
+}
+
+grpc::ByteBuffer Call::Request::TakeMessage() {
+  grpc::ByteBuffer taken;
+  taken.Swap(&message);
+  return taken;
+}
+
+void Call::Request::Expect(size_t response_bytes) {
+  if (response_bytes <= owed_bytes) return;
+  const std::lock_guard lock(call.mutex_);
+  call.owed_bytes_ += response_bytes - std::exchange(owed_bytes, response_bytes);
+}
+
+void Call::Request::Reply(absl::StatusOr<grpc::ByteBuffer> response) {
+  Lock lock(call.mutex_);
+  answered = true;
+  message.Clear();
+  if (response.ok()) {
+    message.Swap(&*response);
+    budget_bytes = message.Length() + kAnswerOverhead;
+    call.reception_.budget().TakeAnyway(budget_bytes);
+  } else {
+    call.outcome_ = response.status();
+  }
+  call.Advance(std::move(lock));
+}
+
+void Call::Advance(Lock lock) {
+  if (started_ && !finished_) {
+    const auto undeliverable = [this](const Request& request) {
+      return request.answered && (cancelled_ || !request.message.Valid());
+    };
+    while (!writing_since_ && !requests_.empty() && undeliverable(requests_.front()))
+      DropFirstRequest();
+    StartRead();
+    StartWrite();
+  }
+  if (!finished_ || pending_ > 0) return;
+  lock.unlock();
+  Reception& reception = reception_;
+  if (admitted_) reception.Dismiss(*this);
+  delete this;
+  reception.CallEnded();
+}
+
+void Call::StartWrite() {
+  if (writing_since_) return;
+  const bool first_is_ready = !requests_.empty() && requests_.front().answered;
+  finished_ = outcome_ && (requests_.empty() || (!method_.streaming && first_is_ready));
+  if (!finished_ && !first_is_ready) return;
+
+  ++pending_;
+  writing_since_ = Clock::now();
+  if (requests_.empty()) return stream_.Finish(ToGrpc(*outcome_), written_.tag());
+  const grpc::ByteBuffer& response = requests_.front().message;
+  if (finished_) return stream_.WriteAndFinish(response, {}, grpc::Status::OK, written_.tag());
+
+  // Answers that are ready share a system call. gRPC never ends a buffered write that also carries
+  // the call's headers, or one that no other follows.
+  grpc::WriteOptions options;
+  const bool more = requests_.size() > 1 && std::next(requests_.begin())->answered;
+  if (std::exchange(has_written_, true) && more) options.set_buffer_hint();
+  stream_.Write(response, options, written_.tag());
+}
+
+void Call::StartRead() {
+  if (outcome_ || reading_since_) return;
+  if (cancelled_ || (method_.streaming && reception_.stopping())) {
+    outcome_ = absl::UnavailableError("the server is stopping");
+    return;
+  }
+  const Budget& budget = reception_.budget();
+  if (requests_.size() >= kMostOwedAnswers || owed_bytes_ >= kMostOwedBytes ||
+      (!requests_.empty() && budget.held() >= budget.limit())) {
+    return;
+  }
+  ++pending_;
+  reading_since_ = Clock::now();
+  stream_.Read(&message_, read_.tag());
+}
+
+void Call::DropFirstRequest() {
+  owed_bytes_ -= requests_.front().owed_bytes;
+  reception_.budget().GiveBack(requests_.front().budget_bytes);
+  requests_.pop_front();
+  reception_.RequestEnded();
+}
+
+void Call::CancelIfStalled(Clock::time_point time, bool or_silent) {
+  const std::lock_guard lock(mutex_);
+  const bool silent = requests_.empty() && reading_since_ && *reading_since_ < time;
+  if ((writing_since_ && *writing_since_ < time) || (or_silent && silent)) context_.TryCancel();
+}
+
+}  // namespace opserve

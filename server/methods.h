@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "server/exchange.h"
+#include "server/plan_cache.h"
+#include "server/service.h"
+
+namespace opserve {
+
+// Those of the inference protocol, and of Admin.
+std::vector<Method> MethodsOf(Service& service, PlanCache& plans);
+
+}  // namespace opserve

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+#include <absl/synchronization/mutex.h>
+#include <grpcpp/impl/service_type.h>
+#include <grpcpp/server_builder.h>
+
+#include <atomic>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <vector>
+
+#include "engine/budget.h"
+#include "server/call.h"
+
+namespace opserve {
+
+// Receives the calls of some methods: decides who may come in, and keeps track of those who did.
+// Thread-safe.
+class Reception {
+ public:
+  using Authenticate = std::function<absl::Status(const grpc::ServerContext&)>;
+
+  // The methods of one gRPC service must be neighbours. Unsent answers count against `budget`.
+  Reception(std::vector<Method> methods, Budget& budget, Authenticate authenticate);
+
+  void RegisterWith(grpc::ServerBuilder& builder);
+
+  // Once the server has started.
+  void Listen(CallQueue& queue);
+
+  // If memory or calls run short, cancels the calls that hold them for a caller who has stalled.
+  void EvictStalled();
+
+  size_t TakeBytesReceived() { return bytes_received_.exchange(0); }
+
+  // From now on, a stream ends once it has answered what it has read.
+  void BeginToStop() { stopping_ = true; }
+
+  // True if every request that was read has had its response written, or has lost its caller.
+  bool idle() const { return requests_ == 0; }
+
+  // After the server's Shutdown: waits for the last call to end.
+  void AwaitLastCall() const;
+
+  // The rest is for the calls.
+
+  const Method& method(int index) const { return methods_[index]; }
+  Budget& budget() const { return budget_; }
+  bool stopping() const { return stopping_; }
+
+  // Each Await is followed by one CallEnded, and an Admit that succeeds by one Dismiss.
+  void Await(int method_index, grpc::ServerContext& context, Call::Stream& stream, CallQueue& queue,
+             void* tag);
+  absl::Status Admit(Call& call, const Method& method, const grpc::ServerContext& context);
+  void Dismiss(Call& call);
+  void CallEnded() { --calls_; }
+
+  void RequestBegan(size_t bytes) {
+    ++requests_;
+    bytes_received_ += bytes;
+  }
+  void RequestEnded() { --requests_; }
+
+ private:
+  // Has gRPC hand over each call as a stream of bytes, before any message is read.
+  class RawService : public grpc::Service {
+   public:
+    void Add(const Method& method);
+    using grpc::Service::RequestAsyncBidiStreaming;
+
+    int size = 0;
+  };
+
+  struct Place {
+    RawService* service;
+    int index;
+  };
+
+  const std::vector<Method> methods_;
+  std::deque<RawService> services_;
+  std::vector<Place> places_;  // Of each method.
+  Budget& budget_;
+  const Authenticate authenticate_;
+  const size_t most_calls_;
+
+  std::atomic<bool> stopping_ = false;
+  std::atomic<int> calls_ = 0;  // Those that await a caller too.
+  std::atomic<int> requests_ = 0;
+  std::atomic<size_t> bytes_received_ = 0;
+  absl::Mutex mutex_;  // It spins a little before it sleeps, which suits two locks a call.
+  absl::flat_hash_set<Call*> admitted_;
+};
+
+}  // namespace opserve
