@@ -8,14 +8,18 @@
 #include <mutex>
 #include <thread>
 #include <unordered_set>
+#include <utility>
+#include <vector>
 
 namespace opserve::internal {
 
 // What every completion queue's tags point to. It may destroy itself.
 using Event = std::function<void(bool ok)>;
 
-// Waits for an event of `queue`, and runs it. False once the queue is shut down and empty.
-bool RunNextEvent(grpc::CompletionQueue& queue);
+enum class Wait : bool { kNo, kYes };
+
+// Runs an event of `queue`. False if there is none, and either no wait or the queue is shut down.
+bool RunNextEvent(grpc::CompletionQueue& queue, Wait wait = Wait::kYes);
 
 // What a call gets from a client that is closed.
 absl::Status ClientClosed();
@@ -47,14 +51,20 @@ class Lane : public std::enable_shared_from_this<Lane> {
   [[nodiscard]] bool Enter(Activity& activity, bool uses_queue = true);
   void Leave(Activity& activity);
 
+  // Only on the lane's thread. Runs `task` there once no event is ready, or after a few more.
+  void WhenIdle(std::function<void()> task) { idle_tasks_.push_back(std::move(task)); }
+
   // Both must be called once, in this order. Close cancels all activities. Join waits for the
   // thread to run the last event, unless it is that thread that calls.
   void Close();
   void Join();
 
  private:
+  void Serve();
+
   const size_t connection_;
   grpc::CompletionQueue queue_;
+  std::vector<std::function<void()>> idle_tasks_;
 
   std::mutex mutex_;  // Guards the rest.
   bool closed_ = false;

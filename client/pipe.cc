@@ -76,12 +76,24 @@ void Pipe::Advance() {
   if (writing_) return;
   if (broken_) {
     if (!reading_) rpc_->Finish(&status_, &finished_);
-    return;
+  } else if (unsent_.size() == 1 && owed_.size() > 1 && Lane::Current() == &lane_) {
+    // Replies come in bursts, and the callback of each may send. One system call can take them all.
+    if (!std::exchange(flush_due_, true)) lane_.WhenIdle([self = self_] { self->Flush(); });
+  } else if (!unsent_.empty()) {
+    Write();
   }
-  if (unsent_.empty()) return;
+}
+
+void Pipe::Flush() {
+  const std::lock_guard lock(mutex_);
+  flush_due_ = false;
+  if (!writing_ && !broken_ && !unsent_.empty()) Write();
+}
+
+void Pipe::Write() {
   writing_ = true;
   grpc::WriteOptions options;
-  if (unsent_.size() > 1) options.set_buffer_hint();  // Small messages then share a system call.
+  if (unsent_.size() > 1) options.set_buffer_hint();
   rpc_->Write(unsent_.front(), options, &written_);
   unsent_.pop_front();
 }

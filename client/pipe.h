@@ -37,9 +37,12 @@ class Pipe final : public Activity {
   void Written(bool ok);
   void Read(bool ok);
   void Finished();
+  void Flush();
 
-  // Starts the next write or, once broken and idle, asks for the status. With `mutex_` held.
+  // With `mutex_` held. Advance sees to the next write or, once broken and idle, asks for the
+  // status.
   void Advance();
+  void Write();
 
   const Route route_;
   Lane& lane_;
@@ -58,6 +61,7 @@ class Pipe final : public Activity {
   std::deque<grpc::ByteBuffer> unsent_;  // For the last of `owed_`.
   bool writing_ = true;                  // The headers, at first.
   bool reading_ = false;
+  bool flush_due_ = false;
   bool broken_ = false;
 };
 

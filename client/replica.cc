@@ -30,6 +30,9 @@ grpc::ChannelArguments ArgumentsFor(const Address& address) {
   // Pings as rare as any server allows. They also make gRPC drop a connection whose bytes go
   // unacknowledged for 20 seconds, as when a host vanishes.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 6 * 60 * 1000);
+  // These let a large tensor arrive with few waits for window updates.
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 16 << 20);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
   return arguments;
 }
 
