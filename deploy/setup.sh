@@ -4,7 +4,7 @@
 
 readonly BUILD_PACKAGES=(
   cmake g++ ninja-build pkg-config
-  libabsl-dev libfmt-dev libspdlog-dev libcli11-dev nlohmann-json3-dev
+  libabsl-dev libfmt-dev libspdlog-dev libcli11-dev nlohmann-json3-dev libssl-dev libzip-dev
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
   libcivetweb-dev libssl-dev prometheus-cpp-dev
   libgemmlowp-dev libhwy-dev
@@ -17,7 +17,7 @@ if grep --quiet '^ID=ubuntu' /etc/os-release; then armnn_backend=armnn-latest-re
 
 # With software drivers, so that the GPU back ends are tested on any machine.
 readonly TEST_PACKAGES=(
-  libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
+  libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev openssl
   libegl-mesa0 libgl1-mesa-dri pocl-opencl-icd oclgrind
   libarmnn-dev "$armnn_backend" libb64-0d python3-venv
 )

@@ -27,19 +27,20 @@ absl::Status Truncated(std::string_view part, size_t expected, size_t found) {
       "it is truncated: {} of the {} bytes of its {} are there", found, expected, part));
 }
 
-absl::Status Read(std::FILE* file, std::string_view part, void* out, size_t size) {
-  const size_t found = std::fread(out, 1, size, file);
-  if (std::ferror(file) != 0) return absl::ErrnoToStatus(errno, "cannot read");
-  return found == size ? absl::OkStatus() : Truncated(part, size, found);
+// Leaves the size of `source` at what remains.
+absl::Status Read(ByteSource& source, std::string_view part, void* out, size_t size) {
+  const absl::StatusOr<size_t> found = source.read(out, size);
+  if (!found.ok()) return found.status();
+  if (source.size) *source.size -= std::min(*found, *source.size);
+  return *found == size ? absl::OkStatus() : Truncated(part, size, *found);
 }
 
-absl::StatusOr<NpyHeader> ReadHeader(std::FILE* file) {
+absl::StatusOr<NpyHeader> ReadHeader(ByteSource& source) {
   std::array<char, kMagic.size() + 2> start{};  // The magic, then the major and minor version.
-  absl::Status status = Read(file, "signature", start.data(), start.size());
+  absl::Status status = Read(source, "signature", start.data(), start.size());
   const std::string_view signature(start.data(), start.size());
   if (signature.starts_with("PK")) {
-    return absl::UnimplementedError(
-        "it is a zip archive, and .npz files are not supported; unzip it and name one .npy file");
+    return absl::InvalidArgumentError("it is a zip archive; give it a name that ends in .npz");
   }
   if (!status.ok()) return status;
   if (!signature.starts_with(kMagic)) return absl::InvalidArgumentError("it is not a .npy file");
@@ -50,13 +51,13 @@ absl::StatusOr<NpyHeader> ReadHeader(std::FILE* file) {
   }
 
   uint32_t length = 0;
-  status = Read(file, "header length", &length, version == 1 ? 2 : 4);
+  status = Read(source, "header length", &length, version == 1 ? 2 : 4);
   if (!status.ok()) return status;
   if (length > kMaxHeaderBytes) {
     return absl::InvalidArgumentError(fmt::format("its header claims {} bytes", length));
   }
   std::string text(length, '\0');
-  status = Read(file, "header", text.data(), text.size());
+  status = Read(source, "header", text.data(), text.size());
   if (!status.ok()) return status;
   return ParseNpyHeader(text);
 }
@@ -128,32 +129,37 @@ absl::StatusOr<TensorView> ToRowMajor(const TensorView& column_major) {
   return row_major->view;
 }
 
-absl::StatusOr<TensorView> ReadArray(std::FILE* file) {
-  const absl::StatusOr<NpyHeader> header = ReadHeader(file);
+}  // namespace
+
+absl::StatusOr<TensorView> ReadNpy(ByteSource source) {
+  const absl::StatusOr<NpyHeader> header = ReadHeader(source);
   if (!header.ok()) return header.status();
   const absl::StatusOr<size_t> size = TensorView::SizeInBytes(header->type, header->shape);
   if (!size.ok()) return size.status();
   // A file's size is known before any memory is spent on its header's claim.
-  if (struct stat info{}; fstat(fileno(file), &info) == 0 && S_ISREG(info.st_mode)) {
-    const auto left = static_cast<size_t>(info.st_size - std::ftell(file));
-    if (left < *size) return Truncated("data", *size, left);
-  }
+  if (source.size && *source.size < *size) return Truncated("data", *size, *source.size);
 
   const absl::StatusOr<NewTensor> tensor = Allocate(header->type, header->shape);
   if (!tensor.ok()) return tensor.status();
-  if (absl::Status status = Read(file, "data", tensor->bytes.data(), *size); !status.ok()) {
+  if (absl::Status status = Read(source, "data", tensor->bytes.data(), *size); !status.ok()) {
     return status;
   }
   if (header->big_endian) SwapBytes(*tensor);
   return header->fortran_order ? ToRowMajor(tensor->view) : tensor->view;
 }
 
-}  // namespace
-
 absl::StatusOr<TensorView> ReadNpy(const std::string& path) {
   const File file(std::fopen(path.c_str(), "rb"));
   if (!file) return absl::ErrnoToStatus(errno, "cannot read " + path);
-  absl::StatusOr<TensorView> tensor = ReadArray(file.get());
+  ByteSource source = {[&](void* out, size_t size) -> absl::StatusOr<size_t> {
+    const size_t count = std::fread(out, 1, size, file.get());
+    if (std::ferror(file.get()) != 0) return absl::ErrnoToStatus(errno, "cannot read");
+    return count;
+  }};
+  if (struct stat info{}; fstat(fileno(file.get()), &info) == 0 && S_ISREG(info.st_mode)) {
+    source.size = static_cast<size_t>(info.st_size);
+  }
+  absl::StatusOr<TensorView> tensor = ReadNpy(source);
   if (!tensor.ok()) return internal::Annotate(path, tensor.status());
   return tensor;
 }

@@ -11,7 +11,7 @@
 #include "client/annotate.h"
 #include "client/cli/elements.h"
 #include "client/cli/json.h"
-#include "client/cli/npy.h"
+#include "client/cli/npz.h"
 
 namespace opserve::cli {
 namespace {
@@ -24,11 +24,13 @@ bool IsJson(const std::string& source) {
   double number = 0;
   return absl::SimpleAtod(source, &number) ||
          (absl::StartsWith(absl::StripLeadingAsciiWhitespace(source), "[") &&
-          !source.ends_with(".npy"));
+          !absl::StrContains(source, ".npy") && !absl::StrContains(source, ".npz"));
 }
 
 // JSON and NumPy both default to float64, which stands for the type that the input usually has.
+// Boxes in whole pixels are often saved as integers, which `nms` does not take.
 DataType DefaultType(std::string_view name, DataType read) {
+  if (name == "boxes" && IsInteger(read)) return DataType::kFp32;
   if (read != DataType::kFp64) return read;
   return name == "classes" ? DataType::kInt64 : DataType::kFp32;
 }
@@ -41,7 +43,8 @@ absl::StatusOr<TensorView> LoadInput(std::string_view name, const std::string& s
     if (!named.ok()) return named.status();
     type = *named;
   }
-  absl::StatusOr<TensorView> tensor = IsJson(source) ? ParseJsonTensor(source) : ReadNpy(source);
+  absl::StatusOr<TensorView> tensor =
+      IsJson(source) ? ParseJsonTensor(source) : ReadArrayFile(source, name);
   if (!tensor.ok()) return tensor;
   return Convert(*tensor, type.value_or(DefaultType(name, tensor->type)));
 }

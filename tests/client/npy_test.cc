@@ -118,7 +118,7 @@ TEST_F(NpyTest, NamesTheCauseOfARefusal) {
       {"\x93NUMPY\2\0\xff\xff\xff\xff"s, "header claims"},
   };
   for (const auto& [contents, cause] : cases) EXPECT_THAT(Read(contents), IsInvalid(cause));
-  EXPECT_THAT(Read("PK\3\4 and so on"), Fails(absl::StatusCode::kUnimplemented, ".npz"));
+  EXPECT_THAT(Read("PK\3\4 and so on"), IsInvalid(".npz"));
   EXPECT_THAT(ReadNpy(folder_.Path("none.npy")), Fails(absl::StatusCode::kNotFound, "none.npy"));
   EXPECT_THAT(ReadNpy(folder_.Path()), Fails(absl::StatusCode::kFailedPrecondition, "directory"));
 }
