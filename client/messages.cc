@@ -1,5 +1,6 @@
 #include "client/messages.h"
 
+#include <absl/strings/match.h>
 #include <fmt/core.h>
 
 #include <utility>
@@ -53,7 +54,13 @@ grpc::ByteBuffer EncodeUnregistration(const Region& region) {
 }
 
 bool IsRegistered(const absl::Status& status) {
-  return status.ok() || absl::IsAlreadyExists(status);
+  return status.ok() || absl::IsAlreadyExists(status) ||
+         absl::StrContains(status.message(), "is already registered");
+}
+
+bool IsUnregistered(const absl::Status& status, const Region& region) {
+  return absl::StrContains(status.message(), region.name()) &&
+         (absl::IsNotFound(status) || absl::StrContains(status.message(), "is not registered"));
 }
 
 absl::StatusOr<OperatorList> DecodeOperatorList(Reply reply) {

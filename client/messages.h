@@ -33,6 +33,9 @@ grpc::ByteBuffer EncodeUnregistration(const Region& region);
 // Whether a registration that ended so has left the server with the region.
 bool IsRegistered(const absl::Status& status);
 
+// Whether a request that ended so was refused because the server does not know `region`.
+bool IsUnregistered(const absl::Status& status, const Region& region);
+
 // These pass on the error of a call that failed.
 absl::StatusOr<OperatorList> DecodeOperatorList(Reply reply);
 absl::StatusOr<ServerStatus> DecodeServerStatus(Reply reply);

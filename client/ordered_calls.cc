@@ -68,36 +68,43 @@ void OrderedCalls::Add(const Request& request, Client::Callback done) {
   call->owner = shared_from_this();
   call->done = std::move(done);
   absl::StatusOr<Inference> inference = EncodeRequest(request, *transport_);
-  {
-    const std::lock_guard lock(mutex_);
-    calls_.push_back(call);
-    if (inference.ok()) {
-      call->inference = *std::move(inference);
-      WakeBy(call->inference.errand.deadline);
-      if (SendOnPipe(call)) return;
-    }
+  std::unique_lock lock(mutex_);
+  calls_.push_back(call);
+  if (!inference.ok()) {
+    lock.unlock();
+    return Settle(*call, inference.status());
   }
-  inference.ok() ? SendAlone(call, nullptr) : Settle(*call, inference.status());
+  call->inference = *std::move(inference);
+  WakeBy(call->inference.errand.deadline);
+  const bool sent = SendOnPipe(call);
+  lock.unlock();
+  if (!sent) SendAlone(call, nullptr);
 }
 
 bool OrderedCalls::SendOnPipe(const std::shared_ptr<Call>& call) {
-  const Errand& errand = call->inference.errand;
-  for (const bool reopen : {false, true}) {
-    if (reopen) {
-      absl::StatusOr<Route> route = transport_->replicas().Pick(lane_.connection(), errand.reach);
-      if (route.ok()) pipe_ = Pipe::Open(kModelStreamInfer, *std::move(route), lane_);
-    }
-    if (!pipe_) continue;
-    const Route& route = pipe_->route();
-    if (errand.reach == ReplicaSet::Reach::kLocal && !route.replica->address.is_local()) break;
-    const auto replied = [weak = std::weak_ptr(call), &route](const Reply& reply, bool sent) {
-      if (const auto alive = weak.lock(); alive && !alive->settled) {
-        alive->owner->Replied(alive, route, reply, sent);
-      }
-    };
-    if (pipe_->Send(errand.message, replied)) return true;
+  ReplicaSet& replicas = transport_->replicas();
+  const uint64_t version = replicas.version();
+  if (std::exchange(version_, version) != version && pipe_ && !replicas.IsCurrent(pipe_->route())) {
+    std::exchange(pipe_, nullptr)->Retire();
   }
-  return false;
+
+  const Errand& errand = call->inference.errand;
+  if (pipe_) {
+    if (!pipe_->route().replica->address.is_local() && !errand.regions.empty()) return false;
+    if (pipe_->Send(errand.message, ListenerFor(call, pipe_->route()))) return true;
+  }
+  absl::StatusOr<Route> route = replicas.Pick(lane_.connection(), errand.reach);
+  pipe_ = route.ok() ? Pipe::Open(kModelStreamInfer, *std::move(route), lane_) : nullptr;
+  return pipe_ && pipe_->Send(errand.message, ListenerFor(call, pipe_->route()));
+}
+
+// It does not keep a call alive past its deadline.
+Pipe::Callback OrderedCalls::ListenerFor(const std::shared_ptr<Call>& call, const Route& route) {
+  return [weak = std::weak_ptr(call), &route](const Reply& reply, bool sent) {
+    if (const auto alive = weak.lock(); alive && !alive->settled) {
+      alive->owner->Replied(alive, route, reply, sent);
+    }
+  };
 }
 
 void OrderedCalls::WakeBy(absl::Time deadline) {

@@ -30,6 +30,7 @@ class OrderedCalls : public std::enable_shared_from_this<OrderedCalls> {
   bool SendOnPipe(const std::shared_ptr<Call>& call);
   void WakeBy(absl::Time deadline);
 
+  static Pipe::Callback ListenerFor(const std::shared_ptr<Call>& call, const Route& route);
   void Replied(const std::shared_ptr<Call>& call, const Route& route, const Reply& reply,
                bool sent);
   void SendAlone(const std::shared_ptr<Call>& call, const Failure* failure);
@@ -45,6 +46,7 @@ class OrderedCalls : public std::enable_shared_from_this<OrderedCalls> {
   std::deque<std::shared_ptr<Call>> calls_;
   bool delivering_ = false;
   std::shared_ptr<Pipe> pipe_;
+  uint64_t version_ = 0;  // Of the replicas, when `pipe_` was last known to be current.
   std::shared_ptr<Timer> timer_;
   absl::Time wake_ = absl::InfiniteFuture();  // No later than any deadline of `calls_`.
 };

@@ -16,13 +16,19 @@ std::shared_ptr<Pipe> Pipe::Open(const char* method, Route route, Lane& lane) {
 
 Pipe::Pipe(Route route, Lane& lane) : route_(std::move(route)), lane_(lane) {}
 
-bool Pipe::Send(const grpc::ByteBuffer& message, const Callback& done) {
+bool Pipe::Send(const grpc::ByteBuffer& message, Callback done) {
   const std::lock_guard lock(mutex_);
   if (broken_) return false;
-  owed_.push_back(done);
+  owed_.push_back(std::move(done));
   unsent_.push_back(message);
   Advance();
   return true;
+}
+
+void Pipe::Retire() {
+  const std::lock_guard lock(mutex_);
+  retired_ = true;
+  if (owed_.empty()) Cancel();
 }
 
 void Pipe::Cancel() { context_.TryCancel(); }
@@ -57,6 +63,7 @@ void Pipe::Read(bool ok) {
   Reply reply = grpc::ByteBuffer();
   reply->Swap(&reply_);
   rpc_->Read(&reply_, &read_);
+  if (retired_ && owed_.empty()) Cancel();
   lock.unlock();
   done(reply, /*sent=*/true);
 }
@@ -66,9 +73,11 @@ void Pipe::Finished() {
   const absl::Status why = route_.Explain(
       status_.ok() ? grpc::Status(grpc::StatusCode::UNAVAILABLE, "the server ended the stream")
                    : status_);
-  // Nothing else touches the queues of a broken pipe.
-  for (; !owed_.empty(); owed_.pop_front()) owed_.front()(why, owed_.size() > unsent_.size());
-  unsent_.clear();
+  std::unique_lock lock(mutex_);
+  std::deque<Callback> owed = std::exchange(owed_, {});
+  const size_t unsent = std::exchange(unsent_, {}).size();
+  lock.unlock();
+  for (; !owed.empty(); owed.pop_front()) owed.front()(why, /*sent=*/owed.size() > unsent);
   lane_.Leave(*this);
 }
 

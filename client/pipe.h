@@ -26,7 +26,10 @@ class Pipe final : public Activity {
   const Route& route() const { return route_; }
 
   // False, and `done` is never called, if the pipe has broken.
-  [[nodiscard]] bool Send(const grpc::ByteBuffer& message, const Callback& done);
+  [[nodiscard]] bool Send(const grpc::ByteBuffer& message, Callback done);
+
+  // Ends it once it owes no reply. Nothing may be sent after this.
+  void Retire();
 
   void Cancel() override;
 
@@ -62,6 +65,7 @@ class Pipe final : public Activity {
   bool writing_ = true;                  // The headers, at first.
   bool reading_ = false;
   bool flush_due_ = false;
+  bool retired_ = false;
   bool broken_ = false;
 };
 

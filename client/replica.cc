@@ -82,6 +82,9 @@ absl::Status Route::Explain(const grpc::Status& status) const {
       (code == absl::StatusCode::kUnknown && status.error_message() == "Stream removed")) {
     code = absl::StatusCode::kUnavailable;
   }
+  if (code == absl::StatusCode::kUnimplemented && status.error_message().empty()) {
+    return absl::UnimplementedError(replica->address.text() + " does not offer this call");
+  }
   const absl::Status error(code, status.error_message());
   const bool about_the_server = absl::IsUnavailable(error) || absl::IsDeadlineExceeded(error);
   return about_the_server ? Annotate(replica->address.text(), error) : error;

@@ -72,6 +72,12 @@ std::vector<Route> ReplicaSet::LocalRoutes() const {
   return routes;
 }
 
+bool ReplicaSet::IsCurrent(const Route& route) const {
+  const std::shared_ptr<const Roster> now = roster();
+  return std::ranges::count(now->replicas, route.replica) > 0 &&
+         now->credentials->authorization == route.credentials->authorization;
+}
+
 bool ReplicaSet::HasNewerToken(const Route& route) {
   if (options_.token_file.empty()) return false;
   ReloadCredentials();
@@ -137,6 +143,7 @@ void ReplicaSet::Publish(Credentials credentials) {
   next.credentials = std::make_shared<Credentials>(std::move(credentials));
   const std::lock_guard lock(roster_mutex_);
   roster_ = std::make_shared<Roster>(std::move(next));
+  ++version_;
 }
 
 }  // namespace opserve::internal

@@ -35,6 +35,11 @@ class ReplicaSet {
   // One for each replica on this host.
   std::vector<Route> LocalRoutes() const;
 
+  // False if its replica has gone from the set, or its credentials have been replaced. That can
+  // change only along with `version`, which costs less to ask.
+  bool IsCurrent(const Route& route) const;
+  uint64_t version() const { return version_; }
+
   // Reads the files now. True if the token is no longer the one that `route` sent.
   bool HasNewerToken(const Route& route);
 
@@ -54,6 +59,7 @@ class ReplicaSet {
   const ClientOptions options_;
   const std::vector<Address> addresses_;
   std::atomic<size_t> turn_ = 0;
+  std::atomic<uint64_t> version_ = 0;
 
   std::mutex update_mutex_;                  // Held to make a roster, and to change the next two.
   std::vector<std::vector<Address>> found_;  // For each of `addresses_`, what it stands for.

@@ -1,7 +1,6 @@
 #include "client/unary_call.h"
 
 #include <absl/random/random.h>
-#include <absl/strings/match.h>
 #include <absl/time/clock.h>
 
 #include <algorithm>
@@ -148,10 +147,8 @@ void UnaryCall::End(Reply reply) {
 }
 
 bool UnaryCall::LacksARegion(const absl::Status& status) const {
-  return (absl::IsNotFound(status) || absl::IsInvalidArgument(status)) &&
-         std::ranges::any_of(errand_.regions, [&](const std::shared_ptr<const Region>& region) {
-           return absl::StrContains(status.message(), region->name());
-         });
+  return std::ranges::any_of(errand_.regions,
+                             [&](const auto& region) { return IsUnregistered(status, *region); });
 }
 
 }  // namespace opserve::internal

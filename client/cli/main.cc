@@ -157,8 +157,10 @@ int Main(int argc, char** argv) {
 
   options.timeout = absl::Seconds(timeout);
   if (bench->parsed()) {
+    LoadPlan& plan = bench_arguments.plan;
+    if (plan.rate == 0) plan.connections = std::min(plan.connections, plan.concurrency);
+    options.connections = plan.connections;
     options.retry_for = absl::ZeroDuration();
-    options.connections = bench_arguments.plan.connections;
   }
   const absl::StatusOr<Client> client = Client::Create(addresses, options);
   if (!client.ok()) return Finish(kProgram, client.status());
