@@ -1,6 +1,9 @@
+find_package(nlohmann_json REQUIRED)
+
 opserve_add_test(client_test
-  SOURCES client_test.cc fake_server.cc npy_test.cc programs_test.cc text_test.cc
-  LIBRARIES opserve_formats opserve_proto opserve_test_server)
+  SOURCES bench_test.cc client_test.cc credentials_test.cc fake_server.cc npy_test.cc npz_test.cc
+          programs_test.cc replicas_test.cc shared_memory_test.cc stream_test.cc text_test.cc
+  LIBRARIES opserve_load opserve_proto opserve_test_server nlohmann_json::nlohmann_json)
 add_dependencies(client_test opserve opserve-resnet-example opserved)
 
 string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)

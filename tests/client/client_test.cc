@@ -20,16 +20,6 @@ using ::testing::ElementsAre;
 using ::testing::FieldsAre;
 using ::testing::IsEmpty;
 
-template <typename T>
-std::vector<T> Y(const absl::StatusOr<Response>& response) {
-  return Elements<T>(response.value().Find("y"));
-}
-
-template <typename T>
-Request Apply(const std::string& model, const std::vector<T>& x) {
-  return {.model = model, .inputs = {{"x", TensorView::Of(x, {std::ssize(x)})}}};
-}
-
 class ClientTest : public ::testing::Test {
  protected:
   ServerProcess server_;
@@ -174,9 +164,41 @@ TEST_F(ClientTest, ReadsSeveralOutputsAndSendsBools) {
   EXPECT_THAT(Elements<int64_t>(response.Find("indices")), ElementsAre(1, 2));
 }
 
+TEST_F(ClientTest, ReadsIntoTheCallersBuffer) {
+  std::vector<float> x(300'000);  // Enough to arrive in several slices.
+  std::iota(x.begin(), x.end(), 0.0F);
+  std::vector<float> y(x.size() + 1, -1);
+  Request request = Apply("relu", x);
+  request.outputs = {{"y", std::as_writable_bytes(std::span(y))}};
+  const Response response = client_.Call(request).value();
+  EXPECT_EQ(response.Values<float>("y")->data(), y.data());
+  EXPECT_EQ(response.Values<float>("y")->size(), x.size());
+  x.push_back(-1);
+  EXPECT_TRUE(y == x);
+}
+
+TEST_F(ClientTest, GivesOnlyTheOutputsThatAreAskedFor) {
+  Request request = Apply("top_k(k=1)", x_);
+  request.outputs = {{"indices", {}}};
+  const Response response = client_.Call(request).value();
+  ASSERT_EQ(response.outputs.size(), 1);
+  EXPECT_THAT(Elements<int64_t>(response.Find("indices")), ElementsAre(2));
+}
+
+TEST_F(ClientTest, LeavesAloneABufferThatWillNotDo) {
+  std::vector<float> y(4, 7);
+  const std::span<std::byte> bytes = std::as_writable_bytes(std::span(y));
+  Request request = Apply("relu", x_);
+  request.outputs = {{"y", bytes.first(11)}};
+  EXPECT_THAT(client_.Call(request), IsInvalid("y takes 12 bytes; its buffer has 11"));
+  request.outputs = {{"y", bytes.subspan(1)}};
+  EXPECT_THAT(client_.Call(request), IsInvalid("not aligned for FP32"));
+  EXPECT_THAT(y, ElementsAre(7, 7, 7, 7));
+}
+
 TEST(ConnectionTest, RefusesWhatIsNotAnAddress) {
   for (const char* address : {"", "localhost", "8001", ":8001", "localhost:", "localhost:70000",
-                              "http://localhost:8001", "unix:"}) {
+                              "http://localhost:8001", "unix:", "::1:8001", "localhost:8001,"}) {
     EXPECT_THAT(Client::Create(address), IsInvalid("HOST:PORT")) << address;
   }
 }
@@ -184,7 +206,7 @@ TEST(ConnectionTest, RefusesWhatIsNotAnAddress) {
 TEST(ConnectionTest, FindsAServerThatStartsLater) {
   const TempFolder folder;
   const std::string address = "unix:" + folder.Path("socket");
-  const Client client = Client::Create(address, {.retry_for = absl::ZeroDuration()}).value();
+  const Client client = Client::Create(address, kNoPatience).value();
   EXPECT_THAT(client.GetStatus(), Fails(StatusCode::kUnavailable, address));
   const ServerProcess server({"--backend=cpu", "--listen=" + address});
   EXPECT_TRUE(Eventually([&] { return client.GetStatus().ok(); }));
@@ -220,7 +242,7 @@ TEST_F(FaultTest, DestructionCancelsCallsAndWaitsForTheirCallbacks) {
     });
   }
   auto blocked = std::async(std::launch::async, [&] { return client.Call(stall_); });
-  ASSERT_TRUE(Eventually([&] { return server_.stalled() == 5; }));
+  ASSERT_TRUE(Eventually([&] { return server_.calls().size() == 5; }));
   client_.reset();
   EXPECT_EQ(cancelled, 8);
   EXPECT_THAT(blocked.get(), Fails(StatusCode::kCancelled, ""));
@@ -237,6 +259,17 @@ TEST_F(FaultTest, ACallbackMayDestroyTheClient) {
   EXPECT_THAT(stalled.get(), Fails(StatusCode::kCancelled, ""));
 }
 
+TEST_F(FaultTest, SendsThePriority) {
+  ASSERT_EQ(client_->Call({.model = "plain", .priority = 2}).status(), absl::OkStatus());
+  EXPECT_EQ(server_.calls().at(0).priority, 2);
+}
+
+TEST_F(FaultTest, AnAnswerMustFillTheCallersBuffer) {
+  std::array<std::byte, 4> z{};
+  EXPECT_THAT(client_->Call({.model = "plain", .outputs = {{"z", z}}}),
+              Fails(StatusCode::kInternal, "lacks the output z"));
+}
+
 TEST_F(FaultTest, MalformedAnswersAreErrors) {
   const std::map<std::string, std::string> causes = {{"short", "should be 4 bytes, not 3"},
                                                      {"negative", "[-1]"},
@@ -247,6 +280,8 @@ TEST_F(FaultTest, MalformedAnswersAreErrors) {
                                                      {"scale", "a real scale"}};
   for (const auto& [fault, cause] : causes) {
     EXPECT_THAT(client_->Call({.model = fault}), Fails(StatusCode::kInternal, cause));
+    EXPECT_THAT(client_->OpenStream().CallAsync({.model = fault}).get(),
+                Fails(StatusCode::kInternal, cause));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "client/cli/npy.h"
 #include "tests/client/fake_server.h"
+#include "tests/client/shell_test.h"
 #include "tests/client/testing.h"
 #include "tests/server/server_process.h"
 
@@ -15,43 +16,7 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
 
-struct Outcome {
-  int code;
-  std::string out;
-  std::string err;
-};
-
-class ProgramsTest : public ::testing::Test {
- protected:
-  // Runs `script` in `folder_`. There `opserve` calls the server at $SERVER.
-  Outcome Run(const std::string& script, const std::string& address = "") {
-    const TempFolder streams;
-    Process shell("/bin/sh",
-                  {"-c", R"(opserve() { "$BUILD/bin/opserve" "$@" --server "$SERVER"; }
-                            cd "$1" && eval "$2" >"$3")",
-                   "sh", folder_.Path(), script, streams.Path("out")},
-                  {"BUILD=" OPSERVE_BUILD_DIR, "EXAMPLES=" OPSERVE_SOURCE_DIR "/client/examples",
-                   "SERVER=" + (address.empty() ? server_.address() : address)});
-    const int code = shell.Wait();
-    return {code, streams.Read("out"), shell.Log()};
-  }
-
-  std::string Output(const std::string& script) {
-    const Outcome outcome = Run(script);
-    EXPECT_EQ(outcome.code, 0) << script << '\n' << outcome.out << outcome.err;
-    return outcome.out;
-  }
-
-  std::string Error(const std::string& script, const std::string& address = "") {
-    const Outcome outcome = Run(script, address);
-    EXPECT_EQ(outcome.code, 1) << script;
-    EXPECT_EQ(outcome.out, "") << script;
-    return outcome.err;
-  }
-
-  ServerProcess server_;
-  TempFolder folder_;
-};
+using ProgramsTest = ShellTest;
 
 TEST_F(ProgramsTest, CallPrintsATable) {
   EXPECT_EQ(Output("opserve call relu 'x=[[-1, 0.5], [2, 3]]'"),
@@ -108,6 +73,15 @@ TEST_F(ProgramsTest, CallSendsClassesAsIntegers) {
   EXPECT_THAT(Error(nms + "'classes=[3, 4.5]'"), AllOf(HasSubstr("classes"), HasSubstr("4.5")));
 }
 
+TEST_F(ProgramsTest, CallReadsArchivesAndTakesIntegerBoxes) {
+  Output(R"(cp "$DATA/compressed.npz" '[my] arrays.npz')");
+  EXPECT_EQ(Output("opserve call relu x='[my] arrays.npz' --json"),
+            "{\"y\": [[0, 2, 0], [4, 0, 6]]}\n");
+  EXPECT_EQ(Output("opserve call 'nms(iou_threshold=0.5)' boxes='[my] arrays.npz' "
+                   "scores='[my] arrays.npz:scores' --json"),
+            "{\"indices\": [1]}\n");
+}
+
 TEST_F(ProgramsTest, OpsListsPipelines) {
   const ServerProcess server(
       {"--backend=cpu", "--pipelines", folder_.Write("chains", "Best = softmax | argmax")});
@@ -128,6 +102,7 @@ TEST_F(ProgramsTest, CallNamesTheCauseOfAFailure) {
       {"elu x=1 -p alpha=1 -p alpha=2", "alpha is given twice"},
       {"relu x=1 -o y.npy", "-o NAME=FILE.npy"},
       {"relu x=1 -o y=y.npy -o z=z.npy", "no output z, only y"},
+      {"relu x=1 -o y=/dev/full", "cannot write /dev/full: No space left"},
       {"relu x=1 >/dev/full", "standard output: No space left"},
   };
   for (const auto& [arguments, cause] : cases) {

@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "opserve/tensor_view.h"
+#include "opserve/client.h"
 
 namespace opserve {
 
@@ -41,6 +41,19 @@ std::vector<T> Elements(const absl::StatusOr<TensorView>& tensor) {
   const std::span<const T> values = tensor.value().Values<T>().value();
   return {values.begin(), values.end()};
 }
+
+template <typename T>
+std::vector<T> Y(const absl::StatusOr<Response>& response) {
+  return Elements<T>(response.value().Find("y"));
+}
+
+template <typename T>
+Request Apply(const std::string& model, const std::vector<T>& x) {
+  return {.model = model, .inputs = {{"x", TensorView::Of(x, {std::ssize(x)})}}};
+}
+
+// Each replica is tried once.
+inline const ClientOptions kNoPatience = {.retry_for = absl::ZeroDuration()};
 
 class TempFolder {
  public:
