@@ -9,7 +9,8 @@ import pytest
 import tritonclient.grpc as triton
 
 ROOT = Path(__file__).parents[2]
-SERVER = Path(os.environ.get("OPSERVE_BUILD_DIR", ROOT / "build")) / "bin/opserved"
+INSTALLED = ROOT / "build"
+SERVER = Path(os.environ.get("OPSERVE_BUILD_DIR", INSTALLED)) / "bin/opserved"
 FREE_PORTS = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
 
 
@@ -43,7 +44,7 @@ def backend(request):
 
 @pytest.fixture(scope="session")
 def address(backend):
-    with running_server(backend) as running:
+    with running_server(backend, "--allow-shared-memory") as running:
         yield running
 
 
