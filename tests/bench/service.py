@@ -14,6 +14,7 @@ import signal
 import sys
 import tempfile
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from importlib.metadata import version
@@ -38,14 +39,16 @@ def run_once(case: Case, run: str, result: Result) -> None:
 
 def measure(case: Case, rounds: int) -> Result:
     result = Result(case.name, case.targets)
+    order = deque(case.runs)
     for _ in range(rounds):
         with ThreadPoolExecutor(len(case.runs)) as pool:
-            for run in [run for run in case.runs if run not in result.errors]:
+            for run in [run for run in order if run not in result.errors]:
                 if case.stagger is None:
                     run_once(case, run, result)
                 else:
                     pool.submit(run_once, case, run, result)
                     time.sleep(case.stagger)
+        order.rotate()  # So that no run always comes first.
     return result
 
 

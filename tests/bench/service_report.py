@@ -9,6 +9,7 @@ from pathlib import Path
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 AT_LEAST, AT_MOST = "≥", "≤"
 
@@ -113,6 +114,8 @@ def draw_chart(result: Result, title: str, path: Path) -> None:
             axes.annotate(name, place, (6, -10), textcoords="offset points", size=8, color=color)
     axes.set(xlabel="Requests a second", ylabel="Latency, µs", yscale="log", xlim=(0, None))
     axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_minor_formatter("")
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, fontsize=9, title="Numbers are requests in flight")

@@ -1,4 +1,4 @@
-"""A model for Triton's Python back end that runs each batch through ONNX Runtime at once."""
+"""A model for Triton's Python back end that runs each batch through ONNX Runtime."""
 
 from pathlib import Path
 from typing import Any
@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 import onnxruntime
 import triton_python_backend_utils as triton
+
+# Copying longer rows together costs more than the runs that it saves.
+MOST_JOINED_ROW_BYTES = 64 << 10
 
 
 class TritonPythonModel:
@@ -18,6 +21,11 @@ class TritonPythonModel:
     def execute(self, requests: list[Any]) -> list[Any]:
         """Each request holds one row."""
         rows = [request.inputs()[0].as_numpy() for request in requests]
-        x = np.concatenate(rows) if len(rows) > 1 else rows[0]
-        (y,) = self.session.run(None, {"x": x})
-        return [triton.InferenceResponse([triton.Tensor("y", row)]) for row in y[:, np.newaxis]]
+        if len(rows) > 1 and rows[0].nbytes <= MOST_JOINED_ROW_BYTES:
+            results = self.run(np.concatenate(rows))[:, np.newaxis]
+        else:
+            results = map(self.run, rows)
+        return [triton.InferenceResponse([triton.Tensor("y", y)]) for y in results]
+
+    def run(self, x: np.ndarray) -> Any:
+        return self.session.run(None, {"x": x})[0]
