@@ -76,15 +76,14 @@ void Call::Read(bool ok, Lock& lock) {
   reception_.RequestBegan(request.owed_bytes);
   if (!method_.streaming) outcome_ = absl::OkStatus();
 
-  const bool read_on = request.owed_bytes >= kLargeRequestBytes;
-  if (read_on) {
-    reading_since_.reset();
-    StartRead();
-  }
+  reading_since_.reset();
+  const bool large = request.owed_bytes >= kLargeRequestBytes;
+  handling_ = !large;
+  if (large) StartRead();
   lock.unlock();  // The handler may reply at once.
   method_.handle(request);
   lock.lock();
-  if (!read_on) reading_since_.reset();
+  if (!large) handling_ = false;
 }
 
 void Call::Written(bool ok, Lock& /*lock*/) {
@@ -124,7 +123,7 @@ void Call::Request::Reply(absl::StatusOr<grpc::ByteBuffer> response) {
 }
 
 void Call::Advance(Lock lock) {
-  if (started_ && !finished_) {
+  if (started_ && !handling_ && !finished_) {
     const auto undeliverable = [this](const Request& request) {
       return request.answered && (cancelled_ || !request.message.Valid());
     };

@@ -98,6 +98,7 @@ class Call {
   int pending_ = 1;   // Steps that have yet to end.
   bool started_ = false;
   bool admitted_ = false;
+  bool handling_ = false;  // Nothing starts meanwhile, so that the next read goes before the write.
   bool finished_ = false;
   bool has_written_ = false;
   std::optional<absl::Status> outcome_;  // Set once no more is to be read.

@@ -42,8 +42,8 @@ auto SharedMemoryQuery(const Service& service, auto answer) {
 }  // namespace
 
 std::vector<Method> MethodsOf(Service& service, PlanCache& plans) {
-  const std::string inference = "/inference.GRPCInferenceService/";
-  const std::string admin = "/opserve.v1.Admin/";
+  const std::string inference = fmt::format("/{}/", kInferenceService);
+  const std::string admin = fmt::format("/{}/", kAdminService);
   const auto infer = std::bind_front(Infer, std::ref(service), std::ref(plans));
   return {
       {inference + "ModelInfer", std::bind_front(infer, false)},
@@ -65,6 +65,7 @@ std::vector<Method> MethodsOf(Service& service, PlanCache& plans) {
       {inference + "CudaSharedMemoryUnregister", Query(service, CudaSharedMemoryUnregister)},
       {admin + "ListOperators", Query(service, ListOperators)},
       {admin + "GetStatus", Query(service, GetStatus)},
+      {.path = "/grpc.health.v1.Health/Check", .handle = Query(service, CheckHealth), .open = true},
   };
 }
 

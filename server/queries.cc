@@ -170,6 +170,18 @@ absl::StatusOr<inference::CudaSharedMemoryUnregisterResponse> CudaSharedMemoryUn
   return inference::CudaSharedMemoryUnregisterResponse();
 }
 
+absl::StatusOr<grpc::health::v1::HealthCheckResponse> CheckHealth(
+    const Service& service, const grpc::health::v1::HealthCheckRequest& request) {
+  using Response = grpc::health::v1::HealthCheckResponse;
+  const std::string& name = request.service();
+  if (!name.empty() && name != kInferenceService && name != kAdminService) {
+    return Error(absl::StatusCode::kNotFound, "there is no service {}", Quote(name));
+  }
+  Response response;
+  response.set_status(service.ready() ? Response::SERVING : Response::NOT_SERVING);
+  return response;
+}
+
 absl::StatusOr<v1::ListOperatorsResponse> ListOperators(const Service& service,
                                                         const v1::ListOperatorsRequest&) {
   v1::ListOperatorsResponse response;

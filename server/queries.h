@@ -3,11 +3,17 @@
 
 #include <absl/status/statusor.h>
 
+#include <string_view>
+
 #include "proto/admin.pb.h"
+#include "proto/health.pb.h"
 #include "proto/inference.pb.h"
 #include "server/service.h"
 
 namespace opserve {
+
+inline constexpr std::string_view kInferenceService = "inference.GRPCInferenceService";
+inline constexpr std::string_view kAdminService = "opserve.v1.Admin";
 
 absl::StatusOr<inference::ServerLiveResponse> ServerLive(
     const Service& service, const inference::ServerLiveRequest& request);
@@ -47,6 +53,9 @@ absl::StatusOr<inference::SystemSharedMemoryUnregisterResponse> SharedMemoryUnre
 
 absl::StatusOr<inference::CudaSharedMemoryUnregisterResponse> CudaSharedMemoryUnregister(
     const Service& service, const inference::CudaSharedMemoryUnregisterRequest& request);
+
+absl::StatusOr<grpc::health::v1::HealthCheckResponse> CheckHealth(
+    const Service& service, const grpc::health::v1::HealthCheckRequest& request);
 
 absl::StatusOr<v1::ListOperatorsResponse> ListOperators(const Service& service,
                                                         const v1::ListOperatorsRequest& request);

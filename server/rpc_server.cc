@@ -1,7 +1,6 @@
 #include "server/rpc_server.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -43,8 +42,6 @@ void SetTransportOptions(grpc::ServerBuilder& builder, const Flags& flags) {
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kStreamsPerConnection);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, kWriteBufferBytes);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  // Only the filters that are asked for. The engine keeps the deadlines.
-  builder.AddChannelArgument(GRPC_ARG_MINIMAL_STACK, 1);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   builder.SetMaxReceiveMessageSize(
       static_cast<int>(std::min(flags.max_request_bytes, kMaxMessageTensorBytes) + kEnvelopeBytes));
@@ -77,7 +74,6 @@ struct RpcServer::Grpc {
   Reception reception;
   std::list<CallQueue> queues;
   std::unique_ptr<grpc::Server> server;
-  bool healthy = false;
 };
 
 RpcServer::RpcServer(const Flags& flags, Service& service, const Tokens* tokens)
@@ -90,7 +86,6 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Flags& flags, 
   std::unique_ptr<RpcServer> self(new RpcServer(flags, service, tokens));
   Grpc& grpc = *self->grpc_;
 
-  grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   SetTransportOptions(builder, flags);
@@ -112,10 +107,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Flags& flags, 
     self->addresses_.push_back(flags.listen[i].WithPort(ports[i]));
   }
   if (!grpc.server) return absl::InternalError("gRPC could not start");
-  for (const char* name : {"inference.GRPCInferenceService", "opserve.v1.Admin"}) {
-    grpc.server->GetHealthCheckService()->SetServingStatus(name, true);
-  }
-  grpc.healthy = service.serving = true;
+  service.serving = true;
   for (CallQueue& queue : grpc.queues) {
     grpc.reception.Listen(queue);
     queue.Start(kThreadsPerQueue);
@@ -123,20 +115,13 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Flags& flags, 
   return self;
 }
 
-void RpcServer::Tend() {
-  const bool ready = service_.ready();
-  if (std::exchange(grpc_->healthy, ready) != ready) {
-    grpc_->server->GetHealthCheckService()->SetServingStatus(ready);
-  }
-  grpc_->reception.EvictStalled();
-}
+void RpcServer::EvictStalled() { grpc_->reception.EvictStalled(); }
 
 size_t RpcServer::TakeBytesReceived() { return grpc_->reception.TakeBytesReceived(); }
 
 RpcServer::~RpcServer() {
   if (!grpc_->server) return;
   service_.serving = false;
-  grpc_->server->GetHealthCheckService()->Shutdown();
   grpc_->reception.BeginToStop();
   const auto limit = Clock::now() + grace_period_;
   while (!grpc_->reception.idle() && Clock::now() < limit) std::this_thread::sleep_for(1ms);

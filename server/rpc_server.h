@@ -23,10 +23,8 @@ class RpcServer {
   // Turns readiness off, answers the calls that were accepted, and closes the connections.
   ~RpcServer();
 
-  // Call it now and then: it updates gRPC's health, and evicts callers who have stalled.
-  void Tend();
-
-  // Since the last time that it was asked.
+  // As for Reception.
+  void EvictStalled();
   size_t TakeBytesReceived();
 
   // With the ports that were bound.

@@ -19,7 +19,7 @@ constexpr size_t kQuietBytes = size_t{256} << 10;
 }  // namespace
 
 void Upkeep::Run() {
-  rpc_.Tend();
+  rpc_.EvictStalled();
   ReloadSecrets();
   GiveMemoryBack();
 }
