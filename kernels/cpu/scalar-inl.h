@@ -32,7 +32,9 @@ FUNCTION float Abs(float real) { return std::fabs(real); }
 FUNCTION float Floor(float real) { return std::floor(real); }
 FUNCTION float Min(float a, float b) { return a < b ? a : b; }
 FUNCTION float Max(float a, float b) { return a > b ? a : b; }
-FUNCTION bool TieExceeds(double tie, double scale, double size) { return tie * scale > size; }
+FUNCTION float HalfStep(double tie, double scale, double size) {
+  return tie * scale > size ? -0.5f : 0.5f;
+}
 
 #include "kernels/math/codec.inc"
 #include "kernels/math/ranks.inc"

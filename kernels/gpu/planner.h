@@ -41,10 +41,15 @@ class Planner {
     AddGroups(std::move(program), DivideUp(items, group_size_), record);
   }
 
+  // Adds to the scratch. Returns the first new slot.
+  int TakeSlots(int64_t slots);
+
   void AddSoftmax(Kernel kernel, const Lines& lines, float beta);
+  bool TryLoneSoftmax(const Softmax& op);
   void AddSelectBest(const Selection& op);
   bool TrySelectFew(const Selection& op);
   void AddSelectMany(const Selection& op);
+  void AddTranspose(const Lines& lines, LineRecord& reader);
   void AddResize(const Pooling& op);
   RoiRecord AddBinTables(const Pooling& op);
 

@@ -26,6 +26,8 @@ constexpr auto kKernels = std::to_array<KernelFiles>({
     {"softmax", "LineRecord", "softmax_float lines short_rows softmax"},
     {"log_softmax", "LineRecord", "softmax_float lines short_rows softmax"},
     {"fixed-point softmax", "LineRecord", "softmax_fixed lines short_rows softmax"},
+    {"lone softmax", "LineRecord", "softmax_float entries lines ranked softmax_lone"},
+    {"transpose", "LineRecord", "lines transpose"},
     {"select best", "LineRecord", "softmax_float entries lines ranked chosen select_best"},
     {"select few", "LineRecord", "softmax_float entries sorter lines ranked chosen select_few"},
     {"select many", "LineRecord", "softmax_float entries sorter lines ranked chosen select_many"},
@@ -92,16 +94,20 @@ std::string Defines(const Program& program) {
   define("INDEX_BITS", int{program.index_bits});
   define("INDEX_STORE_BITS", program.index_bits == 8 ? 8 : 32);
   define("LAYOUT", int{program.layout});
-  define("LINE_QUADS", int{program.line_quads});
+  define("LANE_QUADS", int{program.lane_quads});
   define("FILL", int{program.fill});
   define("TILED", program.tiled ? 1 : 0);
+  define("SHARES_BINS", program.shares_bins ? 1 : 0);
+  define("RANKS_CODES", program.ranks_codes ? 1 : 0);
+  define("BAND_ROWS", int{program.band_rows});
   define("PASS", int{program.pass});
   return text;
 }
 
 // A function for each step, and one called `name` that runs them all with the attributes at
 // `table`.
-std::string HookFunction(std::string_view name, std::span<const Activation* const> steps) {
+std::string HookFunction(std::string_view name, std::span<const Activation* const> steps,
+                         bool may_get_nan) {
   std::string functions;
   std::string calls;
   for (size_t step = 0; step < steps.size(); ++step) {
@@ -114,7 +120,9 @@ std::string HookFunction(std::string_view name, std::span<const Activation* cons
     }
     functions += fmt::format("FUNCTION Real {}{}(Real x{}) {}\n", name, step, parameters,
                              steps[step]->formula);
-    calls += fmt::format("  x = KeepNan(x, {}{}(x{}));\n", name, step, arguments);
+    const std::string call = fmt::format("{}{}(x{})", name, step, arguments);
+    calls += may_get_nan || step > 0 ? fmt::format("  x = KeepNan(x, {});\n", call)
+                                     : fmt::format("  x = {};\n", call);
   }
   return fmt::format("{}FUNCTION Real {}(Memory memory, int table, Real x) {{\n{}  return x;\n}}\n",
                      functions, name, calls);
@@ -138,7 +146,7 @@ std::string Program::Source(Language language) const {
   };
   append({prelude.dialect, "records.inc", "packing.inc", prelude.memory, "functions.inc",
           "codec.inc", "ranks.inc"});
-  text += HookFunction("Before", before) + HookFunction("After", after);
+  text += HookFunction("Before", before, IsFloat(x)) + HookFunction("After", after, true);
   append({"hooks.inc"});
   if (language == Language::kGlslFragment) {
     append({"fragment.glsl"});

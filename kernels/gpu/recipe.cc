@@ -21,13 +21,13 @@ size_t AddAttributes(std::span<const ActivationStep> steps, Recipe& recipe) {
   return offset;
 }
 
-// Kernels with many registers and barriers overlap better in small groups.
+// Kernels with many registers and barriers overlap better in small groups, and so do activations.
 int GroupSizeFor(const Operation& operation) {
   const auto* pooling = std::get_if<Pooling>(&operation);
-  const bool small = std::holds_alternative<FixedPointSoftmax>(operation) ||
-                     std::holds_alternative<Selection>(operation) ||
-                     (pooling != nullptr && !pooling->weighted());
-  return small ? kSmallGroup : kUsualGroup;
+  const bool usual =
+      std::holds_alternative<Lookup>(operation) || std::holds_alternative<Softmax>(operation) ||
+      std::holds_alternative<Suppression>(operation) || (pooling != nullptr && pooling->weighted());
+  return usual ? kUsualGroup : kSmallGroup;
 }
 
 }  // namespace
@@ -52,11 +52,21 @@ Program Planner::ProgramFor(Kernel kernel, Hooks hooks) const {
   return program;
 }
 
+int Planner::TakeSlots(int64_t slots) {
+  const size_t first = recipe_.scratch_bytes / kSlotBytes;
+  recipe_.scratch_bytes += slots * kSlotBytes;
+  return static_cast<int>(first);
+}
+
 void Planner::operator()(const Elementwise& op) {
   Program program = ProgramFor(Kernel::kElementwise, kBoth);
   program.before = KindsOf(op.steps);
-  AddPass(std::move(program), DivideUp(op.count, kElementwiseQuads * 4),
-          ElementwiseRecord{.count = Narrow(op.count)});
+  // Groups that come and go quickly keep memory busiest. Narrower types have more to compute for
+  // their bytes, which more quads in flight hide.
+  const bool wide = std::max(SizeOf(program.x), SizeOf(program.y)) == 4;
+  program.lane_quads = wide ? 2 : 4;
+  const int64_t lanes = DivideUp<int64_t>(op.count, int64_t{4} * program.lane_quads);
+  AddPass(std::move(program), lanes, ElementwiseRecord{.count = Narrow(op.count)});
 }
 
 void Planner::operator()(const Lookup& op) {

@@ -8,6 +8,7 @@
 #include <span>
 #include <variant>
 
+#include "kernels/arithmetic.h"
 #include "kernels/gpu/program.h"
 #include "kernels/gpu/records.h"
 #include "kernels/stage.h"
@@ -30,6 +31,8 @@ struct Capacity {
   // A request with this many elements costs more than its launches, so it pays to give it kernels
   // of its own. Smaller ones keep to a few, so that any mix of them shares a launch.
   int64_t large() const { return 64 * busy_lanes; }
+
+  int64_t compute_units() const { return DivideUp<int64_t>(busy_lanes, kUsualGroup); }
 };
 
 struct Recipe {

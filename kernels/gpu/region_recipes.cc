@@ -11,7 +11,11 @@ namespace {
 constexpr int64_t kTileQuads = 16;
 constexpr double kWindowsFrom = 6;  // Cells in a bin.
 
-// A bin of more blocks takes several launches. An average has fewer, since a float32 sum drifts.
+constexpr uint8_t kMostBandRows = kSorterEntries / kSmallGroup;
+constexpr int64_t kMostParts = 32;
+constexpr int64_t kLeastCellsInAPart = 8;
+
+// A part of more blocks takes several launches. An average has fewer, since a float32 sum drifts.
 constexpr int64_t kMostBlocksInAMaximum = 4096;
 constexpr int64_t kMostBlocksInAnAverage = 512;
 
@@ -32,8 +36,27 @@ bool PaysToMakeWindows(const Pooling& op) {
          op.bins->cells > 8 * static_cast<double>(op.images * op.cells());
 }
 
-int64_t CountBands(const Pooling& op) {
-  return op.boxes * DivideUp(op.pooled_h, kBandRows) * op.pooled_w;
+// Whether each band of this many rows blends no more than kBandCells rows of x.
+bool BandsFit(const Pooling& op, int64_t rows) {
+  const CellRange* ranges = op.Rows(0);
+  const Tap* taps = op.bins->taps.data();
+  for (int64_t first = 0; first < op.pooled_h; first += rows) {
+    const int64_t last = std::min(first + rows, op.pooled_h) - 1;
+    if (taps[ranges[last].end - 1].cell - taps[ranges[first].begin].cell >= kBandCells)
+      return false;
+  }
+  return true;
+}
+
+uint8_t BandRows(const Pooling& op, const Capacity& capacity) {
+  if (op.boxes * op.channels * op.bins_per_box() < capacity.large()) return 1;
+  uint8_t rows = kMostBandRows;
+  while (rows > 1 && !BandsFit(op, rows)) --rows;
+  return rows;
+}
+
+int64_t CountBands(const Pooling& op, int64_t rows) {
+  return op.boxes * DivideUp(op.pooled_h, rows) * op.pooled_w;
 }
 
 // A quotient rounds to a float above the threshold once it is past the middle between the first
@@ -80,21 +103,29 @@ void Planner::operator()(const Pooling& op) {
   const bool tiled = PaysToTile(op, capacity_);
   const int64_t bins = op.bins_per_box();
   const int64_t channel_quads = DivideUp(op.channels, 4);
-  // Lanes follow the order in which the cells lie, and a box with few bins fills up with channels.
-  const int64_t tile_quads = std::min(
-      PowerOfTwoFrom(channel_quads),
-      std::max(tiled || op.channels_last ? kTileQuads : 1, PowerOfTwoUpTo(group_size_ / bins)));
+  const int64_t lanes = op.boxes * bins * channel_quads;
+  const int64_t cells = op.bins->largest_bin;
+  // Lanes follow the order in which the cells lie. Those that the device has to spare share large
+  // bins, and a box with few bins fills up with channels.
+  const int64_t most_quads = PowerOfTwoFrom(channel_quads);
+  const int64_t least_quads = tiled || op.channels_last ? std::min(kTileQuads, most_quads) : 1;
+  const int64_t parts = PowerOfTwoUpTo(
+      std::clamp<int64_t>(std::min(16 * capacity_.busy_lanes / lanes, cells / kLeastCellsInAPart),
+                          1, std::min(kMostParts, group_size_ / least_quads)));
+  const int64_t tile_quads =
+      std::clamp(PowerOfTwoUpTo(group_size_ / (bins * parts)), least_quads, most_quads);
   const int64_t tiles = DivideUp(channel_quads, tile_quads);
-  const int64_t lane_bins =
-      std::clamp<int64_t>(op.boxes * bins * channel_quads / (4 * capacity_.busy_lanes), 1,
-                          ROI_BINS_PER_LANE(group_size_));
+  const int64_t lane_bins = parts > 1 ? 1
+                                      : std::clamp<int64_t>(lanes / (4 * capacity_.busy_lanes), 1,
+                                                            ROI_BINS_PER_LANE(group_size_));
   // An odd number keeps the channels of the results in different banks.
-  const int64_t most_bins = group_size_ / tile_quads * lane_bins;
+  const int64_t most_bins = group_size_ / (tile_quads * parts) * lane_bins;
   const int64_t group_bins = bins <= most_bins || most_bins < 16 ? most_bins : most_bins - 1;
 
   RoiRecord record = AddBinTables(op);
   record.tile_shift = Log2(tile_quads);
   record.tiles = Narrow(tiles);
+  record.part_shift = Log2(parts);
   record.windows = tiled && PaysToMakeWindows(op) ? 1 : 0;
   record.group_bins = Narrow(group_bins);
   record.bin_chunks = Narrow(DivideUp(bins, group_bins));
@@ -110,44 +141,50 @@ void Planner::operator()(const Pooling& op) {
   Program program =
       ProgramFor(op.weighted() ? Kernel::kRoiAlign : Kernel::kRoiPool, tiled ? kStores : kBoth);
   program.tiled = tiled;
+  program.shares_bins = !tiled || parts > 1;
   // Two bounds on the blocks of a bin, whose odd sides count as one cell longer.
-  const int64_t cells = op.bins->largest_bin;
   const int64_t blocks = std::min((cells + 1) / 2, (cells + op.height + op.width + 1) / 4);
   const int64_t per_launch = op.weighted() ? kMostBlocksInAnAverage : kMostBlocksInAMaximum;
-  const int64_t launches = std::max<int64_t>(DivideUp(blocks, per_launch), 1);
+  const int64_t launches = std::max<int64_t>(DivideUp(blocks, per_launch * parts), 1);
   record.launch_blocks = Narrow(per_launch);
   for (int64_t launch = 0; launch < launches; ++launch) {
-    record.first_block = Narrow(launch * per_launch);
+    record.first_block = Narrow(launch * per_launch * parts);
     record.unfinished = launch + 1 < launches ? 1 : 0;
     AddGroups(program, tiles * op.boxes * record.bin_chunks, record);
   }
-  if (launches > 1) slots += op.boxes * bins * tiles * tile_quads;
+  if (launches > 1) slots += op.boxes * bins * parts * tiles * tile_quads;
   recipe_.scratch_bytes = slots * kSlotBytes;
 }
 
 void Planner::AddResize(const Pooling& op) {
+  Program program = ProgramFor(Kernel::kResize, kBoth);
+  program.band_rows = BandRows(op, capacity_);
   // A band takes some setting up, so a lane keeps many channels unless the device would be idle.
-  const int64_t bands = CountBands(op);
+  const int64_t bands = CountBands(op, program.band_rows);
   const int64_t side_by_side = op.channels_last ? std::min<int64_t>(op.channels / 2, 32) : 1;
   const int64_t least =
-      std::max({side_by_side, 4 * capacity_.busy_lanes / bands, op.channels / 64, int64_t{1}});
+      std::max({side_by_side, 4 * capacity_.busy_lanes / bands, op.channels / 16, int64_t{1}});
   const int64_t team = PowerOfTwoUpTo(std::min(least, op.channels));
   RoiRecord record = AddBinTables(op);
   record.team_shift = Log2(team);
-  AddPass(ProgramFor(Kernel::kResize, kBoth),
-          (op.channels_last ? bands : RoundUp(bands, group_size_)) * team, record);
+  AddPass(std::move(program), (op.channels_last ? bands : RoundUp(bands, group_size_)) * team,
+          record);
 }
 
 void Planner::operator()(const ResizeArgmax& op) {
   const Pooling& resize = op.resize;
   if (resize.channels > kMostChannelsInALoop) return;
-  const int64_t bands = CountBands(resize);
+  Program program = ProgramFor(Kernel::kResizeArgmax, kBoth);
+  // Pixels that are made singly each take a loop of their own.
+  program.band_rows =
+      resize.channels * kMostBandRows > kMostChannelsInALoop ? 1 : BandRows(resize, capacity_);
+  const int64_t bands = CountBands(resize, program.band_rows);
   const int64_t team =
       std::min({PowerOfTwoFrom(2 * capacity_.busy_lanes / bands), PowerOfTwoUpTo(resize.channels),
                 group_size_ / kLanesInATransaction});
   RoiRecord record = AddBinTables(resize);
   record.team_shift = Log2(team);
-  AddPass(ProgramFor(Kernel::kResizeArgmax, kBoth), bands * team, record);
+  AddPass(std::move(program), bands * team, record);
 }
 
 void Planner::operator()(const Suppression& op) {
@@ -162,11 +199,6 @@ void Planner::operator()(const Suppression& op) {
   // The merges size the scratch, which the first pass's record needs.
   const Runs sorted =
       AddMerges(op.images, {runs, std::min(op.anchors, group_size_)}, op.anchors, 0);
-  const auto take_slots = [this](int64_t slots) {
-    return Narrow(static_cast<int64_t>(
-        std::exchange(recipe_.scratch_bytes, recipe_.scratch_bytes + slots * kSlotBytes) /
-        kSlotBytes));
-  };
   const int64_t widest = std::min(op.anchors, panel);
   SuppressionRecord record = {
       .head = op.source == kCandidates ? 0 : (op.source == kYoloV5 ? 5 : 8),
@@ -177,9 +209,9 @@ void Planner::operator()(const Suppression& op) {
       .class_agnostic = op.class_agnostic ? 1 : 0,
       .score_rank = ScoreRank(op.score_threshold),
       .capacity = Narrow(op.capacity),
-      .boxes = take_slots(2 * op.images * op.anchors),
-      .tallies = take_slots(op.images * panels),
-      .masks = take_slots(DivideUp(op.images * widest * DivideUp(widest, 32), 4)),
+      .boxes = TakeSlots(2 * op.images * op.anchors),
+      .tallies = TakeSlots(op.images * panels),
+      .masks = TakeSlots(DivideUp(op.images * widest * DivideUp(widest, 32), 4)),
       .entries = Narrow(sorted.slot),
       .line_entries = Narrow(sorted.length),
       .panels = Narrow(panels)};

@@ -3,6 +3,21 @@
 #include "kernels/gpu/planner.h"
 
 namespace opserve::kernels::gpu {
+namespace {
+
+constexpr int64_t kColumnsAbreast = 32;  // Even bytes then fill a transaction.
+constexpr int64_t kMostStreamedTrips = 64;
+
+// What a compute unit gets through in the time of a launch.
+constexpr int64_t kRowElementsInALaunch = 200'000;
+constexpr int64_t kColumnElementsInALaunch = 40'000;
+
+// The fewest lines that a group should have side by side.
+int64_t LeastAbreast(const Lines& lines) {
+  return std::min(PowerOfTwoFrom(lines.inner), kLanesInATransaction);
+}
+
+}  // namespace
 
 Teams::Teams(const Lines& spread, const Capacity& device, int64_t usual_group)
     : lines(spread),
@@ -19,7 +34,7 @@ int64_t Teams::chunks() const { return DivideUp(line_quads(), size * quads * tri
 int64_t Teams::groups() const { return DivideUp(lines.count() * size, group_size); }
 
 void Teams::Fit(int64_t least) {
-  const int64_t abreast = std::min(PowerOfTwoFrom(lines.inner), kLanesInATransaction);
+  const int64_t abreast = LeastAbreast(lines);
   const int64_t needed = PowerOfTwoFrom(DivideUp(line_quads(), most_quads));
   if (needed * abreast <= capacity.largest_group)
     group_size = std::max(group_size, needed * abreast);
@@ -33,6 +48,34 @@ void Teams::Fit(int64_t least) {
   const int64_t useful = std::min(PowerOfTwoFrom(DivideUp(line_quads(), 2)), largest);
   const int64_t spare = PowerOfTwoFrom(capacity.busy_lanes / lines.count());
   Resize(std::max(needed, std::min(std::max(least, spare), useful)));
+}
+
+void Teams::Stream() {
+  const int64_t useful = PowerOfTwoFrom(DivideUp(line_quads(), 4));
+  const int64_t least = layout == kRows ? kLanesInATransaction : 1;
+  const int64_t spare = PowerOfTwoUpTo(4 * capacity.busy_lanes / lines.count());
+  const int64_t wanted = std::min(std::max(least, spare), useful);
+
+  // Large groups with few lines abreast are slower, but may save the launch that chunks cost.
+  int64_t abreast = LeastAbreast(lines);
+  const int64_t waves = DivideUp(DivideUp(lines.count(), abreast), capacity.compute_units());
+  const bool brief = waves * abreast * lines.length <=
+                     (layout == kRows ? kRowElementsInALaunch : kColumnElementsInALaunch);
+  const int64_t usual = std::min(capacity.largest_group, kUsualGroup);
+  const int64_t wide = layout == kRows ? 1 : kColumnsAbreast;
+  if (brief && wanted * wide > usual) {
+    Resize(std::min(wanted, capacity.largest_group / abreast));
+  } else {
+    abreast = wide;
+    size = std::min(wanted, usual / abreast);
+    quads = DivideUp(line_quads(), wanted);
+  }
+  group_size = std::max(group_size, size * abreast);
+
+  if (layout == kColumns && quads > most_quads) most_quads = 4;  // Each takes four loads.
+  trips = std::min(DivideUp(quads, most_quads), kMostStreamedTrips);
+  quads = std::min(DivideUp(quads, trips), most_quads);
+  Fill();
 }
 
 void Teams::Resize(int64_t lanes) {
@@ -59,7 +102,7 @@ LineRecord Teams::Record() const {
 Program Teams::Shape(Program program, uint8_t pass) const {
   program.group_size = Narrow(group_size);
   program.layout = layout;
-  program.line_quads = static_cast<uint8_t>(most_quads);
+  program.lane_quads = static_cast<uint8_t>(most_quads);
   program.fill = fill;
   program.pass = pass;
   return program;

@@ -31,6 +31,10 @@ struct Teams {
   // the device has lanes to spare, and groups grow if that saves chunks.
   void Fit(int64_t least);
 
+  // For a kernel that need not hold a line. Teams are just large enough to keep the device busy,
+  // and take as many trips as that needs.
+  void Stream();
+
   // For a line that fits.
   void Resize(int64_t lanes);
 

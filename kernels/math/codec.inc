@@ -2,8 +2,8 @@
 // float sums and products, so all back ends that round those to nearest give the same bits.
 // Callers pass a constant `type`, which leaves one branch-free path.
 //
-// Besides the usual, each language supplies TieExceeds(tie, scale, size): whether tie * scale,
-// unrounded, is above size. `tie` is a whole number and a half, and the others are not negative.
+// Besides the usual, each language supplies HalfStep(tie, scale, size): -0.5 if tie * scale,
+// unrounded, is above size, else 0.5. `tie` is a whole number and a half, and none is negative.
 
 #ifndef HAS_HALF_CONVERSIONS
 FUNCTION float HalfToFloat(uint bits) {
@@ -57,8 +57,9 @@ FUNCTION uint EncodeElement(DataType type, float real, float scale, float invers
   // division.
   float size = Abs(real);
   float tie = Floor(size * inverse_scale) + 0.5f;
-  float steps = tie + (TieExceeds(tie, scale, size) ? -0.5f : 0.5f);
-  float q = IsNan(real) ? zero_point : zero_point + (real < 0.0f ? -steps : steps);
-  // Adding 1.5 * 2^23 leaves q's two's complement in the low bits.
-  return AsUint(Min(Max(q, LowestOf(type)), HighestOf(type)) + 12582912.0f);
+  float steps = AsFloat(AsUint(tie + HalfStep(tie, scale, size)) | (AsUint(real) & 0x80000000u));
+  // Adding 1.5 * 2^23 leaves the two's complement in the low bits.
+  float rounder = 12582912.0f;
+  float q = (IsNan(real) ? 0.0f : steps) + (rounder + zero_point);
+  return AsUint(Min(Max(q, rounder + LowestOf(type)), rounder + HighestOf(type)));
 }

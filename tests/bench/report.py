@@ -85,11 +85,13 @@ def print_summary(results: list[Result]) -> None:
 
 
 def print_growth(results: list[Result]) -> None:
-    print("\n| Back end | Ten times the input | × time | The best peer's |\n|---|---|--:|--:|")
+    print("\n| Back end | Ten times the input | × time | The best peer's | A copy's |")
+    print("|---|---|--:|--:|--:|")
     for (backend, family), (small, large) in by_backend_and_family(results).items():
         peer = large.peers_us[large.best_peer] / small.peers_us[small.best_peer]
         name = family.replace("|", "\\|")
-        print(f"| {backend} | {name} | {large.time_us / small.time_us:.1f} | {peer:.1f} |")
+        ours, copy = large.time_us / small.time_us, large.copy_us / small.copy_us
+        print(f"| {backend} | {name} | {ours:.1f} | {peer:.1f} | {copy:.1f} |")
 
 
 def draw_chart(results: list[Result], device: str, path: Path) -> None:

@@ -42,7 +42,47 @@ TEST_P(GpuStrategies, LinesInGroupsOfEverySize) {
   }
 }
 
+TEST_P(GpuStrategies, LongRowsInOneLaunch) {
+  Array x = Array::Uniform({45, 32'771}, -12, 12);
+  x.Set(2 * 32'771 - 1, kNan);
+  for (size_t i = 0; i < 20'000; ++i) x.Set(i, -kInf);
+  Check({"softmax", x});
+  Check({"log_softmax", Array::Uniform({2, 163'837}, -12, 12, {kFp16})});
+}
+
+TEST_P(GpuStrategies, TheBestOfLinesInTrips) {
+  for (const Dims& shape : {Dims{1031, 2051}, {2, 210'001}, {2, 2101, 501}, {1, 301, 7001}}) {
+    Check({"argmax(axis=1)", Array::Uniform(shape, -6, 6, {kInt8, 0.05F, 3})});
+  }
+  Check({"softmax(axis=0) | top_k(k=1, axis=0)", Array::Uniform({40'001, 5}, -12, 12)});
+}
+
+// Comparing floats would get these wrong.
+TEST_P(GpuStrategies, TheBestAmongZerosAndNans) {
+  for (const std::vector<float>& rare : {std::vector{0.0F, -0.0F, 1e-42F, 2e-42F}, {-kNan, kInf}}) {
+    for (const Dims& shape : {Dims{2, 210'001}, {1, 40'001, 5}}) {
+      Array x = Array::Uniform(shape, -9, -1);
+      for (size_t i = 0; i < x.size(); i += 1009) x.Set(i, rare[i % rare.size()]);
+      Check({"argmax(axis=1)", x});
+    }
+  }
+}
+
+// Each chunk has many of the type's highest and lowest values, which have the extreme ranks.
+TEST_P(GpuStrategies, HistogramsOfIntegers) {
+  for (const Array& x : {Array::Uniform({2, 70'001}, -9, 15, {kUint8, 0.05F, 30}),
+                         Array::Uniform({2, 70'001}, -33, 33, {kInt16, 0.001F, 30})}) {
+    for (const char* model : {"top_k(k=70)", "top_k(k=1024, largest=false)"}) Check({model, x});
+  }
+}
+
+TEST_P(GpuStrategies, ColumnsThroughScratch) {
+  Check({"top_k(k=70, axis=1)", Array::Uniform({3, 5001, 141}, -6, 6, {kInt8, 0.05F, 3})});
+  Check({"softmax(axis=0) | top_k(k=70, axis=0)", Array::Uniform({300'001, 7}, -12, 12)});
+}
+
 TEST_P(GpuStrategies, ChunksThatALaunchAddsUp) {
+  Check({"softmax", Array::Uniform({2, 170'001}, -12, 12)});
   Check({"softmax(axis=0)", Array::Uniform({40'001, 5}, -12, 12)});
   Array bytes = Array::Uniform({40'001, 5}, 0, 1, {kUint8, 0.05F, 0});
   for (size_t i = 0; i < bytes.size(); i += 4001) bytes.Set(i, RandomReal(9, 12));
@@ -51,6 +91,7 @@ TEST_P(GpuStrategies, ChunksThatALaunchAddsUp) {
 
 TEST_P(GpuStrategies, ShortSortsInSmallGroups) {
   Check({"top_k(k=50)", Array::Uniform({16'401, 128}, -9, 9)});
+  Check({"top_k(k=50)", Array::Uniform({8401, 251}, -9, 9)});
 }
 
 // Lanes that added the softmax's sum in different orders would give these different last bits.
@@ -107,6 +148,29 @@ TEST_P(GpuStrategies, SeveralBinsToALane) {
   }
 }
 
+TEST_P(GpuStrategies, SeveralLanesToABin) {
+  for (const int64_t side : {1, 3}) {
+    const RoiCase roi = {
+        .channels = 5, .height = 270, .width = 301, .pooled_h = side, .pooled_w = 1};
+    std::vector<Box> boxes = roi.RandomBoxes(4);
+    boxes.push_back({0, 0, 0, 300, 269});
+    Check(roi.Make({.nhwc = side == 1}, boxes));
+    Check(roi.Align({.nhwc = side == 3}, boxes));
+  }
+}
+
+// Bands of 8, 3 and 2 rows. Infinite cells must reach only the pixels that weigh them.
+TEST_P(GpuStrategies, BandsOfSeveralRows) {
+  for (const int64_t height : {9, 45, 70}) {
+    Array x = Array::Uniform({2, 37, height, 21}, -9, 9);
+    for (size_t i = 0; i < x.size(); i += 997)
+      x.Set(i, i % 3 == 0 ? kNan : (i % 3 == 1 ? kInf : -kInf));
+    Check({"resize(height=97, width=301, align_corners=true)", x});
+    Check({"resize(height=99, width=301) | argmax(axis=1)", x});
+  }
+  Check({"resize(height=99, width=301, layout=nhwc)", Array::Uniform({2, 9, 21, 37}, -9, 9)});
+}
+
 TEST_P(GpuStrategies, BandsOfOneLaneAndOfATeam) {
   for (const int side : {9, 100, 730}) {
     Check({fmt::format("resize(height={0}, width={0}) | argmax(axis=1)", side),
@@ -139,7 +203,7 @@ TEST_P(EveryKernel, Activations) {
 
 TEST_P(EveryKernel, Softmaxes) {
   for (const Dims& shape :
-       {Dims{5, 67}, {259, 7}, {17, 1001}, {1, 2051}, {2, 9, 5}, {1, 1101, 5}}) {
+       {Dims{5, 67}, {259, 7}, {17, 1001}, {1, 2051}, {2, 2051}, {2, 9, 5}, {1, 1101, 5}}) {
     Check({"softmax(axis=1)", Array::Uniform(shape, -9, 9)});
     Check({"softmax(axis=1)", Array::Uniform(shape, -9, 9, {kInt8, 0.1F, 0})});
   }
@@ -152,6 +216,10 @@ TEST_P(EveryKernel, Selections) {
           {fmt::format("softmax(axis=1) | top_k(k={}, axis=1)", k), Array::Uniform(shape, -9, 9)});
     }
   }
+  for (const int k : {1, 70}) {
+    Check({fmt::format("top_k(k={}, axis=0)", k), Array::Uniform({3301, 5}, -9, 9)});
+  }
+  Check({"argmax(axis=0)", Array::Uniform({25'001, 5}, -9, 9)});
   for (const int k : {70, 1025}) Check({fmt::format("top_k(k={})", k), Array::Filled({1101}, 2)});
 }
 
@@ -163,10 +231,11 @@ TEST_P(EveryKernel, Regions) {
     Check(roi.Align({.nhwc = count > 2}, boxes));
   }
   const RoiCase wide = {
-      .images = 1, .channels = 1, .height = 50, .width = 50, .pooled_h = 1, .pooled_w = 1};
-  Check(wide.Align({}, {{0, 0, 0, 49, 49}}));
+      .images = 1, .channels = 1, .height = 260, .width = 260, .pooled_h = 1, .pooled_w = 1};
+  Check(wide.Align({}, {{0, 0, 0, 259, 259}}));
   for (const char* rest : {")", ", layout=nhwc)", ") | argmax(axis=1)"}) {
     Check({std::string("resize(height=11, width=9") + rest, Array::Uniform({2, 5, 4, 5}, -9, 9)});
+    Check({std::string("resize(height=43, width=39") + rest, Array::Uniform({2, 5, 4, 5}, -9, 9)});
   }
 }
 

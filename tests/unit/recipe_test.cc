@@ -52,14 +52,20 @@ TEST(Recipes, SmallSoftmaxesOfRowsShareOneProgram) {
 TEST(Recipes, LargeSoftmaxesGetTheirOwn) {
   EXPECT_EQ(Plan("softmax", Shape{32'771, 5}).passes[0].program.layout, kShortRows);
   const Recipe bytes = Plan("softmax", std::vector{Noise({2099, 1000}, DataType::kUint8)});
-  EXPECT_EQ(bytes.passes[0].program.line_quads, 16);
+  EXPECT_EQ(bytes.passes[0].program.lane_quads, 16);
   EXPECT_EQ(bytes.passes[0].program.fill, kTight);
 }
 
 TEST(Recipes, GroupsGrowToHoldALineIfTheDeviceAllows) {
   EXPECT_EQ(Plan("softmax", Shape{2, 8193}).passes[0].program.group_size, 512);
   EXPECT_THAT(KernelsOf(Plan("softmax", Shape{2, 32'765})), ElementsAre(kSoftmax));
-  EXPECT_THAT(KernelsOf(Plan("softmax", Shape{2, 32'765}, {256})), ElementsAre(kSoftmax, kSoftmax));
+  EXPECT_THAT(KernelsOf(Plan("softmax", Shape{2, 32'765}, {256})), ElementsAre(kLoneSoftmax));
+}
+
+TEST(Recipes, OnlyTheLongestRowsTakeTwoLaunches) {
+  EXPECT_THAT(KernelsOf(Plan("softmax", Shape{45, 32'771})), ElementsAre(kLoneSoftmax));
+  EXPECT_THAT(KernelsOf(Plan("softmax", Shape{2, 163'837})), ElementsAre(kLoneSoftmax));
+  EXPECT_THAT(KernelsOf(Plan("softmax", Shape{2, 170'001})), ElementsAre(kSoftmax, kSoftmax));
 }
 
 TEST(Recipes, ManyChunksAreAddedUpOnce) {
@@ -69,12 +75,38 @@ TEST(Recipes, ManyChunksAreAddedUpOnce) {
 }
 
 TEST(Recipes, SelectionGoesByKAndLength) {
-  EXPECT_THAT(KernelsOf(Plan("argmax", Shape{1, 40'001})), ElementsAre(kSelectBest, kSelectBest));
+  EXPECT_THAT(KernelsOf(Plan("argmax", Shape{1, 40'001})), ElementsAre(kSelectBest));
+  EXPECT_THAT(KernelsOf(Plan("argmax", Shape{2, 210'001})), ElementsAre(kSelectBest, kSelectBest));
   EXPECT_THAT(KernelsOf(Plan("top_k(k=32)", Shape{3, 4096})), ElementsAre(kSelectFew));
-  EXPECT_EQ(Plan("top_k(k=50)", Shape{16'401, 128}).passes[0].program.group_size, 64);
+  EXPECT_EQ(Plan("top_k(k=50)", Shape{16'401, 128}).passes[0].program.group_size, 32);
   EXPECT_THAT(KernelsOf(Plan("top_k(k=1024)", Shape{2, 9001})), ElementsAre(kSelectMany));
   EXPECT_THAT(KernelsOf(Plan("top_k(k=70)", Shape{1, 70'001})),
               ElementsAre(kSelectMany, kMerge, kSelectMerged));
+}
+
+TEST(Recipes, LargeSelectionsReadColumnsSideBySide) {
+  const Recipe best = Plan("argmax(axis=1)", Shape{2, 2376, 2049});
+  const auto& record = std::get<kernels::gpu::LineRecord>(best.passes[0].record);
+  EXPECT_EQ(best.passes[0].program.group_size >> record.team_shift, 32);
+  EXPECT_GT(record.trips, 1);
+  EXPECT_THAT(KernelsOf(Plan("top_k(k=70, axis=1)", Shape{3, 5001, 141})),
+              ElementsAre(kTranspose, kSelectMany));
+  EXPECT_THAT(KernelsOf(Plan("top_k(k=70, axis=1)", Shape{3, 5001, 5})), ElementsAre(kSelectMany));
+}
+
+TEST(Recipes, SpareLanesShareABin) {
+  const auto part_shift = [](const Recipe& recipe) {
+    return std::get<kernels::gpu::RoiRecord>(recipe.passes.back().record).part_shift;
+  };
+  EXPECT_GT(part_shift(PlanPooling(5, 7)), 0);
+  EXPECT_EQ(part_shift(PlanPooling(256, 400)), 0);
+}
+
+TEST(Recipes, BandsAreAsTallAsTheEnlargementAllows) {
+  for (const auto& [height, rows] : {std::pair{9, 8}, {30, 4}, {45, 3}, {70, 2}, {300, 1}}) {
+    const Recipe recipe = Plan("resize(height=99, width=301)", Shape{2, 37, height, 21});
+    EXPECT_EQ(recipe.passes[0].program.band_rows, rows) << height;
+  }
 }
 
 TEST(Recipes, AMapIsTiledOnlyForManyBoxes) {
@@ -91,7 +123,7 @@ TEST(Recipes, ScratchGrowsNoFasterThanTheInput) {
     shape.back() *= 16;
     EXPECT_LE(Plan(model, shape).scratch_bytes, 16 * small) << model;
   };
-  expect_linear("softmax", {1, 100'000});
+  expect_linear("softmax", {1, 200'000});
   expect_linear("top_k(k=500)", {1, 100'000});
   expect_linear("top_k(k=1000000)", {1, 16'000});
   expect_linear("detect(head=yolov8, score_threshold=0.5, iou_threshold=0.5)", {1, 5, 2000});

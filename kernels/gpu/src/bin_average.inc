@@ -23,4 +23,4 @@ FUNCTION int4 FoldBlock(Memory memory, Record record, int2 rows, int2 columns, i
   return PackFloats(UnpackFloats(folded) + Blend(memory, record, rows, upper, lower));
 }
 
-FUNCTION int4 JoinParts(int4 a, int4 b) { return PackFloats(UnpackFloats(a) + UnpackFloats(b)); }
+FUNCTION int JoinParts(int a, int b) { return PackFloat(UnpackFloat(a) + UnpackFloat(b)); }

@@ -59,5 +59,5 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int run_length = min(record.anchors, GROUP_SIZE);
   if (lane >= run_length) return;
   scratch_slots[record.header.scratch + group * run_length + lane] =
-      AsSlot(lane < count ? EntryAt(memory, lane) : kNoEntry, NoMass());
+      AsSlot(lane < count ? SortedEntry(memory, lane) : kNoEntry, NoMass());
 }

@@ -35,7 +35,9 @@ FUNCTION float Max(float a, float b) { return fmax(a, b); }
 FUNCTION float Floor(float x) { return floor(x); }
 FUNCTION float Log(float x) { return log(x); }
 FUNCTION float Sqrt(float x) { return sqrt(x); }
-FUNCTION bool TieExceeds(float tie, float scale, float size) { return fma(tie, scale, -size) > 0; }
+FUNCTION float HalfStep(float tie, float scale, float size) {
+  return as_float(as_uint(0.5f) | (as_uint(fma(-tie, scale, size)) & 0x80000000u));
+}
 
 #define HAS_FMA
 FUNCTION float MulAdd(float a, float b, float c) { return fma(a, b, c); }

@@ -58,12 +58,12 @@ float Sqrt(float x) { return x == 0.0f || x == kInfinity ? x : sqrt(x); }
 
 // There is no fma(). Where the rounded product equals `size`, the significands' product shows which
 // way it was rounded; the two sides are so close that their low 32 bits are enough.
-bool TieExceeds(float tie, float scale, float size) {
+float HalfStep(float tie, float scale, float size) {
   float product = tie * scale;
-  if (product != size) return product > size;
+  if (product != size) return product > size ? -0.5f : 0.5f;
   uint shift = ((AsUint(size) >> 23) - (AsUint(scale) >> 23) + 1u) & 31u;
   uint exact = uint(tie * 2.0f) * ((AsUint(scale) & 0x7fffffu) | 0x800000u);
-  return int(exact - (((AsUint(size) & 0x7fffffu) | 0x800000u) << shift)) > 0;
+  return int(exact - (((AsUint(size) & 0x7fffffu) | 0x800000u) << shift)) > 0 ? -0.5f : 0.5f;
 }
 
 #if __VERSION__ >= 310

@@ -1,6 +1,6 @@
 // How softmax and selection spread lines over lanes.
 //
-// A team of lanes holds a line in registers, LINE_QUADS or fewer to a lane, or a chunk of a line
+// A team of lanes holds a line in registers, LANE_QUADS or fewer to a lane, or a chunk of a line
 // that is too long for that. A group has as many teams as fit. Neighbouring lanes always touch
 // neighbouring memory: for kRows a team's lanes are neighbours, and for kColumns the teams are.
 // kShortRows would straddle too many quads, so a group's rows cross shared memory together.
@@ -10,9 +10,9 @@
 SHARED_WORDS(kLineWords);
 #endif
 
-#define kHeld (4 * LINE_QUADS)
+#define kHeld (4 * LANE_QUADS)
 
-#define QuadsOf(record) (FILL == kLoose ? record.quads : LINE_QUADS)
+#define QuadsOf(record) (FILL == kLoose ? record.quads : LANE_QUADS)
 
 // Where a lane stands.
 STRUCT(Seat) {
@@ -24,7 +24,7 @@ STRUCT(Seat) {
   int line;
   int chunk;
   int extent;    // The line's length; 0 for a team that has no line.
-  int start;     // The line's first element; for kShortRows, counted from the group's.
+  int start;     // The line's first element or slot; for kShortRows, counted from the group's.
   int position;  // In the line, of the lane's first element.
   int held;      // How many of the lane's elements come before the line's end.
 };
@@ -35,6 +35,16 @@ FUNCTION Seat MovedTo(Record record, Seat seat, int position) {
   seat.position = position;
   seat.held = min(4 * whole_quads + min(left & (4 * seat.team_size - 1), 4), 4 * QuadsOf(record));
   return seat;
+}
+
+// The same lane, some trips further along its line.
+FUNCTION Seat OnTrip(Record record, Seat seat, int trip) {
+  return MovedTo(record, seat, seat.position + trip * 4 * QuadsOf(record) * seat.team_size);
+}
+
+// For kTransposed: the first slot of a line.
+FUNCTION int RowInScratch(Record record, int line) {
+  return record.header.scratch + record.rows + line * record.row_slots;
 }
 
 FUNCTION Seat SeatOf(Record record, int group, int lane) {
@@ -54,6 +64,8 @@ FUNCTION Seat SeatOf(Record record, int group, int lane) {
   int position = 4 * (seat.chunk * record.trips * QuadsOf(record) * seat.team_size + seat.member);
 #if LAYOUT == kColumns
   seat.start = seat.line + seat.line / record.inner * (record.line_length - 1) * record.inner;
+#elif LAYOUT == kTransposed
+  seat.start = RowInScratch(record, seat.line);
 #elif LAYOUT == kShortRows
   seat.start = seat.team * record.line_length;
 #else
@@ -96,6 +108,9 @@ FUNCTION uint4 LoadQuad(Memory memory, Record record, Seat seat, int j) {
 #if LAYOUT == kRows
   int last_vector = (record.header.x + seat.start + last) >> 2;
   return UnpackQuad(LoadVector(memory, min(VectorOf(seat, record.header.x, j), last_vector)));
+#elif LAYOUT == kTransposed
+  int4 slot = scratch_slots[seat.start + (min(PositionOf(seat, 4 * j), last) >> 2)];
+  return Uint4(ToUint(slot.x), ToUint(slot.y), ToUint(slot.z), ToUint(slot.w));
 #else
   int position = PositionOf(seat, 4 * j);
   uint bits[4];
@@ -114,11 +129,29 @@ FUNCTION uint4 LoadQuad(Memory memory, Record record, Seat seat, int j) {
 // Declares `loaded`, the bits of the lane's quads. All loads are in flight before the first is
 // needed.
 #define LOAD_QUADS(loaded, memory, record, seat)                                                 \
-  uint4 loaded[LINE_QUADS];                                                                      \
-  UNROLL for (int j = 0; j < LINE_QUADS; ++j) {                                                  \
+  uint4 loaded[LANE_QUADS];                                                                      \
+  UNROLL for (int j = 0; j < LANE_QUADS; ++j) {                                                  \
     loaded[j] = Splat(0u);                                                                       \
     if (GUARDS_LOADS == 0 || j < QuadsOf(record)) loaded[j] = LoadQuad(memory, record, seat, j); \
   }
+
+// Stores the lane's quad `j`.
+FUNCTION void StoreQuad(Memory memory, Record record, Seat seat, int j, uint4 bits) {
+  int position = PositionOf(seat, 4 * j);
+  if (LAYOUT == kRows && InLine(seat, 4 * j) && InLine(seat, 4 * j + 3)) {
+    StoreVector(memory, VectorOf(seat, record.header.y, j), PackQuad(bits));
+    return;
+  }
+  UNROLL for (int k = 0; k < 4; ++k) {
+    int element = ElementAt(record, seat, position + k);
+    if (!InLine(seat, 4 * j + k)) continue;
+#if LAYOUT == kShortRows
+    shared_words[StagedWord(element)] = WordOf(bits, k);
+#else
+    StoreElementBits(memory, record.header.y + element, WordOf(bits, k));
+#endif
+  }
+}
 
 FUNCTION uint Combine(int how, uint a, uint b) {
   if (how == kFloatMaximum) return AsUint(Max(AsFloat(a), AsFloat(b)));

@@ -22,6 +22,9 @@ STRUCT(Memory) {
 #define StoreScratchWord(index, value) ScratchWordAt(index) = (value)
 #define shared_words (memory.group_memory)
 
+// The start is worked out once for many offsets.
+#define SharedWordAt(start, offset) (shared_words + (start))[offset]
+
 #define SHARED_WORDS(count) enum { kSharedWords = count }
 #define Barrier() barrier(CLK_LOCAL_MEM_FENCE)
 #define AddShared(index, value) atomic_add(shared_words + (index), value)  // Gives the old word.
@@ -45,6 +48,10 @@ FUNCTION void StoreElementBits(Memory memory, int index, uint bits) {
 
 FUNCTION void StoreIndexBits(Memory memory, int index, uint bits) {
   ((global UNSIGNED(INDEX_STORE_BITS)*)memory.output_arena)[index] = bits;
+}
+
+FUNCTION void StoreIndexWords(Memory memory, int index, int2 words) {
+  ((global int2*)memory.output_arena)[index] = words;
 }
 
 // From shared memory that holds elements of y's type.

@@ -21,6 +21,7 @@ layout(location = 1) uniform int launch_first_group;  // A long launch takes sev
 #define ScratchWord(slot, word) scratch_slots[slot][word]
 #define ScratchWordAt(index) ScratchWord((index) >> 2, (index)&3)
 #define SHARED_WORDS(count) shared uint shared_words[count]
+#define SharedWordAt(start, offset) shared_words[(start) + (offset)]
 #define AddShared(index, value) atomicAdd(shared_words[index], value)
 
 void Barrier() {
@@ -58,6 +59,11 @@ void StoreElementBits(Memory memory, int index, uint bits) {
 
 void StoreIndexBits(Memory memory, int index, uint bits) {
   STORE_BITS(output_words, index, bits, INDEX_STORE_BITS);
+}
+
+void StoreIndexWords(Memory memory, int index, int2 words) {
+  output_words[2 * index] = uint(words.x);
+  output_words[2 * index + 1] = uint(words.y);
 }
 
 // From shared memory that holds elements of y's type.

@@ -24,7 +24,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int end = has_other ? record.run_length : 0;
   while (ahead < end) {
     int middle = (ahead + end) >> 1;
-    if (ScratchWord(other + middle, 0) + (run & 1) > entry.x) {
+    if (ScratchWord(other + middle, 0) > entry.x - (run & 1)) {
       ahead = middle + 1;
     } else {
       end = middle;

@@ -6,17 +6,27 @@ STRUCT(Ranked) {
   Mass mass;
 };
 
+// With RANKS_CODES, an integer's rank is its distance from the best that its type has, counted down
+// from the highest rank. The shift lets one histogram of select_many.inc tell all bytes apart.
+FUNCTION int RankOf(Record record, uint bits, float value) {
+  if (RANKS_CODES == 0) return SelectionRank(value, record.flip);
+  uint best =
+      (MaskOf(X_BITS) >> (X_TYPE == kUint8 ? 0 : 1)) ^ (ToUint(record.flip) & MaskOf(X_BITS));
+  return ToInt(0x7fffffffu ^ ((bits ^ best) << (X_BITS == 8 ? 21 : 16)));
+}
+
 FUNCTION Ranked LoadRanked(Memory memory, Record record, Seat seat, bool weighs) {
   LOAD_QUADS(loaded, memory, record, seat)
   Ranked ranked;
   ranked.mass = NoMass();
   float values[kHeld];
   UNROLL for (int i = 0; i < kHeld; ++i) {
-    float value = Decode(memory, record.header, WordOf(loaded[i / 4], i & 3));
+    uint bits = WordOf(loaded[i / 4], i & 3);
+    float value = LAYOUT == kTransposed ? AsFloat(bits) : Decode(memory, record.header, bits);
     values[i] = InLine(seat, i) ? value : -kInfinity;
     ranked.mass.peak = Max(ranked.mass.peak, values[i]);
   }
-  UNROLL for (int j = 0; j < LINE_QUADS; ++j) {
+  UNROLL for (int j = 0; j < LANE_QUADS; ++j) {
     UNROLL for (int k = 0; k < 4; ++k) ranked.ranks[4 * j + k] = kNoRank;
     if (j < QuadsOf(record)) {
       float sum = 0.0f;
@@ -25,7 +35,7 @@ FUNCTION Ranked LoadRanked(Memory memory, Record record, Seat seat, bool weighs)
         if (NORMALIZES == 1 && weighs) {
           sum += MassOf(TermOf(memory, record, values[i], ranked.mass.peak));
         }
-        if (InLine(seat, i)) ranked.ranks[i] = SelectionRank(values[i], record.flip);
+        if (InLine(seat, i)) ranked.ranks[i] = RankOf(record, WordOf(loaded[j], k), values[i]);
       }
       ranked.mass.sum += sum;
     }

@@ -3,15 +3,15 @@
 // structs out alike because every field has four bytes.
 
 // A quad is four neighbouring elements, the unit that a lane loads and stores.
-#define kElementwiseQuads 4  // For each lane.
-#define kLookupVectors 4     // 16-byte stores for each lane.
-#define kBandRows 4          // Pixels of one column that a lane of a resize takes.
+#define kLookupVectors 4  // 16-byte stores for each lane.
+#define kBandCells 3      // Rows of x that a band of a resize can blend.
 
 // The sizes of groups, and what their shared memory holds. Every kernel fits 16 KiB in groups up to
 // kSmallGroup, and 32 KiB in larger ones.
 #define kUsualGroup 256
 #define kSmallGroup 128
 #define kSorterEntries 1024
+#define kSections 64  // Of a histogram. A lane adds up each.
 #define ROI_BINS_PER_LANE(group_size) ((group_size) > kSmallGroup ? 4 : 7)
 // Two words for each lane's reductions, and for short rows four quads with their gaps.
 #define kLineWords ((2 + (LAYOUT == kShortRows ? 17 : 0)) * GROUP_SIZE)
@@ -27,10 +27,11 @@
 #define kRows 0
 #define kColumns 1
 #define kShortRows 2
+#define kTransposed 3  // Columns that transpose.inc has left in scratch, as rows of floats.
 
 // What a kernel on lines knows of its lanes' quads.
 #define kLoose 0  // A lane holds as many as the record says.
-#define kFull 1   // It holds LINE_QUADS, so there are no branches between them.
+#define kFull 1   // It holds LANE_QUADS, so there are no branches between them.
 #define kTight 2  // Also, only its last can reach the line's end.
 
 // The launches of the kernels on lines.
@@ -78,13 +79,15 @@ STRUCT(LineRecord) {
   int team_shift;  // A team of 2^team_shift lanes holds one line, or one chunk of it.
   int chunks;      // In a line.
   int quads;       // That a lane holds at once.
-  int trips;       // How often it loads that many. Only select_many.inc takes more than one.
+  int trips;       // How often it loads that many. Only selections take more than one.
   int totalled;    // 1 if a launch has added up the chunks of a softmax.
   float beta;
   int k;           // For a selection: how many to take from each chunk.
   int flip;        // See SelectionRank.
   int sort_limit;  // A selection narrows its candidates down to this many, and sorts them.
   int entries;     // Where the lines' merged entries are, as a distance from header.scratch.
+  int rows;        // The same for kTransposed lines,
+  int row_slots;   // and the slots that each takes.
 };
 
 // Merges pairs of sorted runs of entries, each of `run_length`, into runs of `merged_length`.
@@ -143,8 +146,9 @@ STRUCT(RoiRecord) {
   int windows;        // 1 if a tile has a second plane, with the maximum of each 2 by 2 cells.
   int group_bins;     // The bins of one box and tile that a group takes,
   int bin_chunks;     // and the groups that this makes.
-  int first_block;    // The part of each bin for this launch starts here,
-  int launch_blocks;  // and has this many.
+  int part_shift;     // 2^part_shift lanes share a bin, and take its blocks in turn.
+  int first_block;    // This launch starts here in each bin,
+  int launch_blocks;  // and a lane takes this many.
   int unfinished;     // Whether another launch follows,
   int carries;     // and where the results so far wait for it, as a distance from header.scratch.
   int team_shift;  // In a resize, 2^team_shift lanes share the channels of a pixel.

@@ -18,8 +18,15 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   for (int channel = member; channel < record.channels; channel += team_size) {
     Pixels pixels = Interpolate(memory, record, band, channel);
     int top = first + (channels_last ? channel : channel * plane);
-    UNROLL for (int i = 0; i < kBandRows; ++i) {
-      if (i < band.rows) StoreReal(memory, record.header, top + i * row_stride, pixels.values[i]);
+    if (Trusts(pixels.bulk)) {
+      UNROLL for (int i = 0; i < BAND_ROWS; ++i) {
+        if (i < band.rows) StoreReal(memory, record.header, top + i * row_stride, pixels.values[i]);
+      }
+    } else {
+      for (int i = 0; i < min(band.rows, BAND_ROWS); ++i) {
+        StoreReal(memory, record.header, top + i * row_stride,
+                  SinglePixel(memory, record, band, channel, i));
+      }
     }
   }
 }

@@ -1,8 +1,14 @@
 // resize and argmax over channels in one. If there are few bands, a team of lanes shares the
 // channels of each.
 
-// NaN is the largest.
-FUNCTION bool Outranks(float a, float b) { return !IsNan(b) && (IsNan(a) || a > b); }
+// The lane's best entry for pixel `i` of its band.
+FUNCTION void Report(Memory memory, Record record, Band band, int lane, int i, int2 entry) {
+  if (record.team_shift > 0) {
+    PutEntry(memory, i * GROUP_SIZE + lane, entry);
+  } else if (i < band.rows) {
+    StoreIndex(memory, record.header, band.pixel + i * record.pooled_w, entry.y);
+  }
+}
 
 FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int team_size = 1 << record.team_shift;
@@ -11,26 +17,38 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int member = (lane << record.team_shift) / GROUP_SIZE;
   Band band = BandAt(memory, record, group * teams + team);
 
-  float peaks[kBandRows];
-  int best[kBandRows];
-  UNROLL for (int i = 0; i < kBandRows; ++i) {
+  float peaks[BAND_ROWS];
+  int best[BAND_ROWS];
+  UNROLL for (int i = 0; i < BAND_ROWS; ++i) {
     peaks[i] = -kInfinity;
     best[i] = member;
   }
-  for (int channel = member; channel < record.channels; channel += team_size) {
+  float bulk = 0.0f;
+  for (int channel = member; BAND_ROWS > 1 && channel < record.channels; channel += team_size) {
     Pixels pixels = Interpolate(memory, record, band, channel);
-    UNROLL for (int i = 0; i < kBandRows; ++i) {
-      bool wins = Outranks(pixels.values[i], peaks[i]);
-      best[i] = wins ? channel : best[i];
-      peaks[i] = wins ? pixels.values[i] : peaks[i];
+    bulk += pixels.bulk;
+    UNROLL for (int i = 0; i < BAND_ROWS; ++i) {
+      best[i] = pixels.values[i] > peaks[i] ? channel : best[i];
+      peaks[i] = Max(peaks[i], pixels.values[i]);
     }
   }
 
-  UNROLL for (int i = 0; i < kBandRows; ++i) {
-    PutEntry(memory, i * GROUP_SIZE + lane, Int2(SelectionRank(peaks[i], 0), best[i]));
+  if (Trusts(bulk)) {
+    UNROLL for (int i = 0; i < BAND_ROWS; ++i) {
+      Report(memory, record, band, lane, i, Int2(SelectionRank(peaks[i], 0), best[i]));
+    }
+  } else {
+    for (int i = 0; i < min(band.rows, BAND_ROWS); ++i) {
+      int2 entry = kNoEntry;
+      for (int channel = member; channel < record.channels; channel += team_size) {
+        int rank = SelectionRank(SinglePixel(memory, record, band, channel, i), 0);
+        if (rank > entry.x) entry = Int2(rank, channel);
+      }
+      Report(memory, record, band, lane, i, entry);
+    }
   }
   Barrier();
-  for (int i = member; i < band.rows; i += team_size) {
+  for (int i = member; team_size > 1 && i < band.rows; i += team_size) {
     int2 winner = kNoEntry;
     for (int rival = team; rival < GROUP_SIZE; rival += teams) {
       int2 entry = EntryAt(memory, i * GROUP_SIZE + rival);

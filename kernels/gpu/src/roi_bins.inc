@@ -2,9 +2,11 @@
 // from roi_tiles.inc, and else straight from x.
 //
 // A group takes one tile of channels and some bins of one box; a lane takes a quad of channels in a
-// few bins. The results cross shared memory, to leave in y's order.
+// few bins, or in part of one. The results cross shared memory, to leave in y's order.
 
 SHARED_WORDS(4 * GROUP_SIZE * ROI_BINS_PER_LANE(GROUP_SIZE));
+
+#define PartShiftOf(record) (SHARES_BINS == 1 ? record.part_shift : 0)
 
 FUNCTION int4 CellOf(Memory memory, Record record, Map map, int cell) {
   if (TILED == 0) return DecodeCell(memory, record, map, cell);
@@ -17,19 +19,27 @@ FUNCTION int2 PairIn(int2 range, int offset, int side) {
   return Int2(range.x + min(offset, last), range.x + min(offset + side, last));
 }
 
-// This launch's part of a bin. It goes in blocks of two by two cells or windows, whose loads are in
+// A part of a bin. It goes in blocks of two by two cells or windows, whose loads are in
 // flight together, and in one flat loop, so that lanes whose bins differ in shape stay in step.
-FUNCTION int4 FoldBin(Memory memory, Record record, Map map, int2 rows, int2 columns) {
+FUNCTION int4 FoldBin(Memory memory, Record record, Map map, int2 rows, int2 columns, int part) {
   if (rows.y == 0 || columns.y == 0) return Int4(0, 0, 0, 0);
   bool windows = HAS_WINDOWS == 1 && record.windows == 1 && min(rows.y, columns.y) > 1;
   int side = windows ? 2 : 1;
   int plane = windows ? record.cells : 0;
+  int width = (columns.y + 2 * side - 1) & (-2 * side);  // Rounded up to whole blocks.
   int row = 0;
   int column = 0;
-  if (record.first_block > 0) {
-    int across = (columns.y + 2 * side - 1) / (2 * side);
-    row = record.first_block / across * 2 * side;
-    column = record.first_block % across * 2 * side;
+  int rows_on = 0;  // From one of the lane's blocks to its next.
+  int columns_on = 2 * side;
+  if (record.first_block + PartShiftOf(record) > 0) {
+    int start = 2 * side * (record.first_block + part);
+    row = start / width * 2 * side;
+    column = start % width;
+  }
+  if (PartShiftOf(record) > 0) {
+    int leap = 2 * side << record.part_shift;
+    rows_on = leap / width * 2 * side;
+    columns_on = leap % width;
   }
 
   int4 folded = Int4(kNeutral, kNeutral, kNeutral, kNeutral);
@@ -43,9 +53,9 @@ FUNCTION int4 FoldBin(Memory memory, Record record, Map map, int2 rows, int2 col
                        CellOf(memory, record, map, down.x + across.y),
                        CellOf(memory, record, map, down.y + across.x),
                        CellOf(memory, record, map, down.y + across.y));
-    column += 2 * side;
-    row += column < columns.y ? 0 : 2 * side;
-    column = column < columns.y ? column : 0;
+    column += columns_on;
+    row += rows_on + (column < width ? 0 : 2 * side);
+    column = column < width ? column : (SHARES_BINS == 1 ? column - width : 0);
   }
   return folded;
 }
@@ -74,9 +84,13 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int quad_index = first_channel / 4 + own_quad;
   Map map = TILED == 1 ? MapInTiles(record, image, quad_index) : MapInX(record, image, quad_index);
 
-  int bins_at_once = GROUP_SIZE >> record.tile_shift;
+  int bin_shift = record.tile_shift + PartShiftOf(record);  // A bin has 2^bin_shift lanes.
+  int in_bin = lane & ((1 << bin_shift) - 1);
+  int part = in_bin >> record.tile_shift;
+  int results = own_bins * own_channels;
+  int bins_at_once = GROUP_SIZE >> bin_shift;
   int rows_at_once = bins_at_once / record.pooled_w;
-  int bin = lane >> record.tile_shift;
+  int bin = lane >> bin_shift;
   int bin_row = (first_bin + bin) / record.pooled_w;
   for (; bin < own_bins && 4 * own_quad < own_channels; bin += bins_at_once) {
     int bin_column = first_bin + bin - bin_row * record.pooled_w;
@@ -85,20 +99,24 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
       ++bin_row;
     }
     int4 folded = FoldBin(memory, record, map, RangeOf(memory, record, box, bin_row),
-                          RangeOf(memory, record, box, record.pooled_h + bin_column));
+                          RangeOf(memory, record, box, record.pooled_h + bin_column), part);
     bin_row += rows_at_once;
 
     // What earlier launches made of a large bin.
     int carry = record.header.scratch + record.carries +
-                ((tile_and_box * bins + first_bin + bin) << record.tile_shift) + own_quad;
-    if (record.first_block > 0) folded = JoinParts(folded, scratch_slots[carry]);
+                ((tile_and_box * bins + first_bin + bin) << bin_shift) + in_bin;
+    if (record.first_block > 0) {
+      int4 earlier = scratch_slots[carry];
+      folded = Int4(JoinParts(folded.x, earlier.x), JoinParts(folded.y, earlier.y),
+                    JoinParts(folded.z, earlier.z), JoinParts(folded.w, earlier.w));
+    }
     if (record.unfinished == 1) scratch_slots[carry] = folded;
 
     uint4 result = Uint4(ToUint(folded.x), ToUint(folded.y), ToUint(folded.z), ToUint(folded.w));
     UNROLL for (int k = 0; k < 4; ++k) {
       int channel = 4 * own_quad + k;
       int place = channels_last ? bin * own_channels + channel : channel * own_bins + bin;
-      if (channel < own_channels) shared_words[place] = WordOf(result, k);
+      if (channel < own_channels) shared_words[part * results + place] = WordOf(result, k);
     }
   }
   Barrier();
@@ -109,8 +127,8 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int first =
       box * record.channels * bins + (channels_last ? first_bin * record.channels + first_channel
                                                     : first_channel * bins + first_bin);
-  int count = record.unfinished == 1 ? 0 : own_bins * own_channels;
-  if (gap == 0 && ((first | count) & 3) == 0) {
+  int count = record.unfinished == 1 ? 0 : results;
+  if (gap == 0 && PartShiftOf(record) == 0 && ((first | count) & 3) == 0) {
     for (int i = 4 * lane; i < count; i += 4 * GROUP_SIZE) {
       StoreVector(
           memory, (record.header.y + first + i) >> 2,
@@ -121,6 +139,10 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   }
   int inverse = InverseOf(run);
   for (int i = lane; i < count; i += GROUP_SIZE) {
+    for (int other = 1; other < 1 << PartShiftOf(record); ++other) {
+      shared_words[i] =
+          ToUint(JoinParts(ToInt(shared_words[i]), ToInt(shared_words[other * results + i])));
+    }
     StoreElementBits(memory, record.header.y + first + i + Quotient(i, inverse) * gap,
                      ResultAt(memory, record, i));
   }

@@ -6,10 +6,10 @@
 // after one.
 
 #define kBins 2048  // They lie where the entries will.
-#define kBinsInSection 32
-#define kSections (kBins / kBinsInSection)
+#define kBinsInSection (kBins / kSections)
 #define kFound (kNotes + 1)  // A bin, the count ahead of it, and its own.
 #define kSectionSums (kFound + 3)
+#define kRankPasses (RANKS_CODES == 1 ? X_BITS / 8 : 3)
 
 // The part of the order that a histogram covers.
 STRUCT(Window) {
@@ -17,10 +17,6 @@ STRUCT(Window) {
   bool by_position;
   int shift;  // A bin is 2^shift wide.
 };
-
-FUNCTION Seat OnTrip(Record record, Seat seat, int trip) {
-  return MovedTo(record, seat, seat.position + trip * 4 * QuadsOf(record) * GROUP_SIZE);
-}
 
 FUNCTION void CountIntoBins(Memory memory, Record record, Seat seat, Window window) {
   for (int bin = seat.lane; bin < kBins; bin += GROUP_SIZE) shared_words[bin] = 0u;
@@ -79,7 +75,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   int2 cutoff = Int2(kNoRank, 0x7fffffff);
   int ahead = 0;                    // Of the window.
   int count = max(end - begin, 0);  // Up to the cutoff.
-  for (int pass = 0; count > record.sort_limit; ++pass) {
+  for (int pass = 0; count > record.sort_limit; pass = pass + 1 == kRankPasses ? 3 : pass + 1) {
     window.by_position = pass >= 3;
     window.shift = pass == 0 ? 21 : (pass == 1 || pass == 3 ? 10 : 0);
     CountIntoBins(memory, record, seat, window);
@@ -89,7 +85,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
     count = ahead + ToInt(shared_words[kFound + 2]);
     if (window.by_position) {
       window.first.y += ToInt(skipped);
-      cutoff.y = window.first.y + ((1 << window.shift) - 1);
+      cutoff = Int2(window.first.x, window.first.y + ((1 << window.shift) - 1));
     } else {
       window.first.x = ToInt(ToUint(window.first.x) - skipped);
       cutoff.x = window.first.x - ((1 << window.shift) - 1);
@@ -109,7 +105,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
   SortEntries(memory, lane, count);
 
   for (int place = lane; place < record.k; place += GROUP_SIZE) {
-    int2 entry = place < count ? EntryAt(memory, place) : kNoEntry;
+    int2 entry = place < count ? SortedEntry(memory, place) : kNoEntry;
     if (record.chunks == 1) {
       StoreChosen(memory, record, seat.line, place, entry.y, mass);
     } else {

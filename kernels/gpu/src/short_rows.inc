@@ -12,11 +12,11 @@ FUNCTION int2 QuadsOfGroup(Record record, int group) {
 FUNCTION void StageRows(Memory memory, Record record, int group, int lane) {
   int2 quads = QuadsOfGroup(record, group);
   int first = (record.header.x >> 2) + quads.x;
-  uint4 loaded[LINE_QUADS];
-  UNROLL for (int j = 0; j < LINE_QUADS; ++j) {
+  uint4 loaded[LANE_QUADS];
+  UNROLL for (int j = 0; j < LANE_QUADS; ++j) {
     loaded[j] = LoadVector(memory, first + min(lane + j * GROUP_SIZE, quads.y - 1));
   }
-  UNROLL for (int j = 0; j < LINE_QUADS; ++j) {
+  UNROLL for (int j = 0; j < LANE_QUADS; ++j) {
     int word = StagedWord(4 * (lane + j * GROUP_SIZE));
     UNROLL for (int k = 0; k < 4; ++k) shared_words[word + k] = FieldOf(loaded[j], k, X_BITS);
   }
@@ -26,7 +26,7 @@ FUNCTION void StageRows(Memory memory, Record record, int group, int lane) {
 FUNCTION void StoreStagedRows(Memory memory, Record record, int group, int lane) {
   int2 quads = QuadsOfGroup(record, group);
   Barrier();
-  UNROLL for (int j = 0; j < LINE_QUADS; ++j) {
+  UNROLL for (int j = 0; j < LANE_QUADS; ++j) {
     int word = StagedWord(4 * (lane + j * GROUP_SIZE));
     if (lane + j * GROUP_SIZE < quads.y) {
       StoreVector(memory, (record.header.y >> 2) + quads.x + lane + j * GROUP_SIZE,

@@ -6,24 +6,6 @@
 // first. Each chunk adds up its line's chunks for itself, unless they are so many that this takes
 // a launch of its own.
 
-// Stores the lane's quad `j`.
-FUNCTION void StoreQuad(Memory memory, Record record, Seat seat, int j, uint4 bits) {
-  int position = PositionOf(seat, 4 * j);
-  if (LAYOUT == kRows && InLine(seat, 4 * j) && InLine(seat, 4 * j + 3)) {
-    StoreVector(memory, VectorOf(seat, record.header.y, j), PackQuad(bits));
-    return;
-  }
-  UNROLL for (int k = 0; k < 4; ++k) {
-    int element = ElementAt(record, seat, position + k);
-    if (!InLine(seat, 4 * j + k)) continue;
-#if LAYOUT == kShortRows
-    shared_words[StagedWord(element)] = WordOf(bits, k);
-#else
-    StoreElementBits(memory, record.header.y + element, WordOf(bits, k));
-#endif
-  }
-}
-
 FUNCTION Number ReduceNumbers(Memory memory, Seat seat, bool add, Number value) {
   return NumberFromBits(
       ReduceTeam(memory, seat, add ? 1 : 0, add ? kSum : kMaximum, NumberToBits(value)));
@@ -70,14 +52,14 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
 #endif
   LOAD_QUADS(loaded, memory, record, seat)
   for (int i = lane; i < kTableWords; i += GROUP_SIZE) {
-    shared_words[i] = i < 256 ? InputWord(memory, record.header.table + i) : 0u;
+    shared_words[kTableWords - 1 - i] = i < 256 ? InputWord(memory, record.header.table + i) : 0u;
   }
   // A lane also reads past its short row, where another is about to write.
   if (kTableWords > 0 || LAYOUT == kShortRows) Barrier();
 
   Number held[kHeld];
   Number peak = kLowestPeak;
-  UNROLL for (int j = 0; j < LINE_QUADS; ++j) {
+  UNROLL for (int j = 0; j < LANE_QUADS; ++j) {
     if (GUARDS_LOADS == 1 || j < QuadsOf(record)) {
       UNROLL for (int k = 0; k < 4; ++k) {
         bool present = InLine(seat, 4 * j + k);
@@ -96,7 +78,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
 #if PASS != kChunkPeaks
 
   Number sum = kZero;
-  UNROLL for (int j = 0; j < LINE_QUADS; ++j) {
+  UNROLL for (int j = 0; j < LANE_QUADS; ++j) {
     if (j < QuadsOf(record)) {
       Number mass = kZero;
       UNROLL for (int k = 0; k < 4; ++k) {
@@ -114,7 +96,7 @@ FUNCTION void Run(Memory memory, Record record, int group, int lane) {
 
   if (LAYOUT != kShortRows && seat.extent == 0) return;
   Normalizer normalizer = NormalizerOf(sum);
-  UNROLL for (int j = 0; j < LINE_QUADS; ++j) {
+  UNROLL for (int j = 0; j < LANE_QUADS; ++j) {
     if (j < QuadsOf(record)) {
       uint bits[4];
       UNROLL for (int k = 0; k < 4; ++k) {

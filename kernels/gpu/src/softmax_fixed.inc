@@ -1,8 +1,8 @@
 // The arithmetic of the bit-exact 8-bit softmax, for softmax.inc. It gives the bits of gemmlowp's
-// fixed-point routines. The exponentials come from the host, and sit in shared memory.
+// fixed-point routines. The exponentials come from the host, and sit in shared memory, last first.
 
 #define Number int
-#define kAbsent (-256)  // So far below any value that it indexes the zeros after the table.
+#define kAbsent (-256)  // So far below any value that it indexes the zeros before the table.
 #define kLowestPeak kAbsent
 #define RESCALES 0
 #define kZero 0
@@ -21,7 +21,7 @@ FUNCTION int ValueOf(Memory memory, Header header, uint bits) { return ToInt(bit
 FUNCTION int Greater(int a, int b) { return max(a, b); }
 
 FUNCTION int TermOf(Memory memory, Record record, int value, int peak) {
-  return ToInt(shared_words[peak - value]);
+  return ToInt(SharedWordAt(kTableWords - 1 - peak, value));
 }
 
 // From Q0.31 to Q12.19.

@@ -44,8 +44,7 @@ FUNCTION void StoreReal(Memory memory, Header header, int element, float real) {
 
 FUNCTION void StoreIndex(Memory memory, Header header, int element, int index) {
 #if INDEX_BITS == 64
-  StoreIndexBits(memory, 2 * (header.indices + element), ToUint(index));
-  StoreIndexBits(memory, 2 * (header.indices + element) + 1, ToUint(index >> 31));
+  StoreIndexWords(memory, header.indices + element, Int2(index, index >> 31));
 #elif INDEX_BITS > 0
   StoreIndexBits(memory, header.indices + element, ToUint(index));
 #endif
