@@ -12,6 +12,7 @@ namespace {
 using namespace std::string_literals;
 using absl::StatusCode;
 using ::testing::AllOf;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
@@ -179,6 +180,23 @@ TEST_F(TlsTest, TheCommandTakesCertificates) {
                 "localhost:" + open.port())
                 .code,
             0);
+}
+
+TEST_F(TlsTest, GetsIntoTheRealServer) {
+  ClientOptions options = Using("ca", "alice");
+  options.token_file = folder_.Write("token", "a-secret-of-some-length\n");
+  const ServerProcess server({"--backend=cpu", "--tls-cert", folder_.Path("server.test.pem"),
+                              "--tls-key", folder_.Path("server.test.key"), "--tls-client-ca",
+                              options.tls_ca_file, "--token-file", options.token_file});
+  const std::string address = "server.test" + server.address().substr(server.address().rfind(':'));
+  const std::vector<float> x = {-1};
+  const Client client = Client::Create(address, options).value();
+  EXPECT_THAT(Y<float>(client.Call(Apply("abs", x))), ElementsAre(1));
+  EXPECT_THAT(Y<float>(client.OpenStream().CallAsync(Apply("abs", x)).get()), ElementsAre(1));
+
+  const Client tokenless = Client::Create(address, Using("ca", "alice")).value();
+  EXPECT_THAT(tokenless.OpenStream().CallAsync(Apply("abs", x)).get(),
+              Fails(StatusCode::kUnauthenticated, "token"));
 }
 
 TEST_F(TlsTest, NamesAFileThatWillNotDo) {
