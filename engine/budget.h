@@ -4,31 +4,40 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
+
+#include "engine/sharded.h"
 
 namespace opserve {
 
-// Counts the memory that requests hold against one limit. Thread-safe.
+// Counts the memory that requests hold against one limit. Small amounts gather in each thread
+// first, so those may pass the limit by a thirtieth. Thread-safe.
 class Budget {
  public:
-  explicit Budget(size_t limit) : limit_(limit) {}
+  explicit Budget(size_t limit);
 
   size_t limit() const { return limit_; }
-  size_t held() const { return held_; }
+  size_t held() const;
+  bool full() const { return total_ >= static_cast<int64_t>(limit_); }  // Nearly exact, and quick.
 
   // UNAVAILABLE if there is no room now. Large requests leave some for small ones.
-  absl::Status CheckRoom(size_t bytes) const { return CheckRoom(bytes, held_); }
+  absl::Status CheckRoom(size_t bytes) const;
   absl::Status Take(size_t bytes);
 
   // For memory that is in use already.
-  void TakeAnyway(size_t bytes) { held_ += bytes; }
+  void TakeAnyway(size_t bytes) { Add(static_cast<int64_t>(bytes)); }
 
-  void GiveBack(size_t bytes) { held_ -= bytes; }
+  void GiveBack(size_t bytes) { Add(-static_cast<int64_t>(bytes)); }
 
  private:
-  absl::Status CheckRoom(size_t bytes, size_t held) const;
+  absl::Status CheckRoom(size_t bytes, int64_t total) const;
+  int64_t Gathered() const;
+  void Add(int64_t bytes);
 
   const size_t limit_;
-  std::atomic<size_t> held_ = 0;
+  const int64_t most_gathered_;
+  alignas(128) std::atomic<int64_t> total_ = 0;
+  Sharded<std::atomic<int64_t>> gathered_;
 };
 
 }  // namespace opserve

@@ -12,6 +12,8 @@ constexpr Seconds kLongestBackoff{30};
 // Each holds its threads and its memory for as long as it hangs.
 constexpr size_t kMostHangingWorkers = 3;
 
+bool HasComeBack(const std::unique_ptr<Worker>& worker) { return !worker->Hangs(); }
+
 }  // namespace
 
 Station::Station(Device device, const EngineOptions& options, const Worker::Exits& exits)
@@ -33,26 +35,29 @@ Device Station::Describe() const {
   return device;
 }
 
-std::shared_lock<std::shared_mutex> Station::Hold() {
-  if (!up_) return {};  // So that the keeper gets the lock.
-  std::shared_lock lock(worker_mutex_);
-  if (worker_ == nullptr) lock.unlock();
-  return lock;
+Worker* Station::Hold(std::shared_lock<std::shared_mutex>& lock) {
+  if (!up_) return nullptr;  // So that the keeper gets the lock.
+  // The CPU never fails, so its worker stays until the last job has come.
+  if (backend() != BackendKind::kCpu) lock = std::shared_lock(worker_mutex_);
+  return worker_;
 }
 
 std::optional<Seconds> Station::FinishTime(const Job& job, Seconds to_beat) {
-  const auto held = Hold();
-  return held ? worker_->FinishTime(job, to_beat) : std::nullopt;
+  std::shared_lock<std::shared_mutex> lock;
+  Worker* worker = Hold(lock);
+  return worker != nullptr ? worker->FinishTime(job, to_beat) : std::nullopt;
 }
 
 bool Station::Add(Job& job) {
-  const auto held = Hold();
-  if (held) worker_->Add(std::move(job));
-  return held.owns_lock();
+  std::shared_lock<std::shared_mutex> lock;
+  Worker* worker = Hold(lock);
+  if (worker != nullptr) worker->Add(std::move(job));
+  return worker != nullptr;
 }
 
 void Station::PassOver(const Job& job) {
-  if (const auto held = Hold()) worker_->PassOver(job);
+  std::shared_lock<std::shared_mutex> lock;
+  if (Worker* worker = Hold(lock)) worker->PassOver(job);
 }
 
 void Station::SetProblem(const absl::Status& problem) {
@@ -70,7 +75,7 @@ void Station::SetProblem(const absl::Status& problem) {
 void Station::Keep() {
   Seconds backoff = options_.first_backoff;
   for (bool first = true;; first = false) {
-    std::erase_if(hanging_, [](const auto& worker) { return !worker->Hangs(); });
+    std::erase_if(hanging_, HasComeBack);
     if (hanging_.size() < kMostHangingWorkers) {
       auto worker = std::make_unique<Worker>(device_, options_, exits_,
                                              std::bind_front(&Station::SetProblem, this));
@@ -103,7 +108,10 @@ void Station::Supervise(std::unique_ptr<Worker> worker) {
     return changed_.wait_for(lock, options_.device_timeout / 16,
                              [this] { return stopping_ || !up_; });
   };
-  while (!should_end()) worker->AbandonOverdue();
+  while (!should_end()) {
+    worker->AbandonOverdue();
+    std::erase_if(hanging_, HasComeBack);
+  }
   up_ = false;
   {
     const std::lock_guard lock(worker_mutex_);

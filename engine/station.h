@@ -46,8 +46,8 @@ class Station {
   void Supervise(std::unique_ptr<Worker> worker);
   void SetProblem(const absl::Status& problem);
 
-  // Holds `worker_` in place. It owns no lock if the device is down.
-  std::shared_lock<std::shared_mutex> Hold();
+  // The worker, for as long as `lock` lasts; null if the device is down.
+  Worker* Hold(std::shared_lock<std::shared_mutex>& lock);
 
   const Device device_;
   const EngineOptions& options_;

@@ -17,6 +17,9 @@ constexpr size_t kMaxBatchBytes = size_t{16} << 20;
 constexpr Seconds kHandOverTime{40e-6};
 constexpr Seconds kBuildTime{0.5};
 
+// A shorter job stays where it is in any case.
+constexpr Seconds kLeastMeasuredTime{5e-6};
+
 // How many times its estimate a batch may take, besides the device's timeout.
 constexpr double kPatience = 10;
 
@@ -80,7 +83,8 @@ Worker::Queue& Worker::QueueFor(const Job& job) {
 }
 
 Seconds Worker::Expect(const Job& job) const {
-  return backend_->Estimate(job) * calibration_.Factor(job);
+  const Seconds estimate = backend_->Estimate(job);
+  return estimate > kLeastMeasuredTime ? estimate * calibration_.Factor(job) : estimate;
 }
 
 void Worker::Enqueue(Queue& queue, Job& job) {
@@ -175,12 +179,12 @@ bool Worker::Watch(Runner& runner, std::span<const Job> jobs, Seconds limit,
 
 void Worker::Conclude(std::span<Job> batch, Clock::time_point taken,
                       const absl::StatusOr<RunReport>& report) {
-  const Seconds took = Clock::now() - taken;
   if (options_.on_batch) options_.on_batch(device_, batch.size(), report);
   if (report.ok()) {
     Seconds estimate{};
     for (const Job& job : batch) estimate += backend_->Estimate(job);
-    calibration_.Observe(batch.front(), took / estimate);
+    if (estimate > kLeastMeasuredTime)
+      calibration_.Observe(batch.front(), (Clock::now() - taken) / estimate);
   } else if (device_.backend != BackendKind::kCpu) {
     Fail(report.status());
   }

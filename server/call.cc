@@ -10,8 +10,8 @@
 namespace opserve {
 namespace {
 
-// A request this large takes long enough for another thread to handle the next meanwhile.
-constexpr size_t kLargeRequestBytes = size_t{256} << 10;
+// Copying one this large would hold up the other calls of the queue.
+constexpr size_t kLargeRequestBytes = size_t{2} << 20;
 
 // What an answer holds besides its bytes.
 constexpr size_t kAnswerOverhead = 512;
@@ -62,8 +62,9 @@ void Call::Arrived(bool ok, Lock& lock) {
 }
 
 void Call::Read(bool ok, Lock& lock) {
-  if (!ok || cancelled_) {
-    reading_since_.reset();
+  reading_since_.reset();
+  if (!ok || cancelled_ || outcome_) {
+    message_.Clear();
     if (!outcome_) {
       outcome_ = method_.streaming ? absl::OkStatus()
                                    : absl::InvalidArgumentError("the call has no message");
@@ -76,14 +77,14 @@ void Call::Read(bool ok, Lock& lock) {
   reception_.RequestBegan(request.owed_bytes);
   if (!method_.streaming) outcome_ = absl::OkStatus();
 
-  reading_since_.reset();
-  const bool large = request.owed_bytes >= kLargeRequestBytes;
-  handling_ = !large;
-  if (large) StartRead();
+  if (request.owed_bytes >= kLargeRequestBytes) {
+    return reception_.porters().Run([this, &request] { method_.handle(request); });
+  }
+  handling_ = true;
   lock.unlock();  // The handler may reply at once.
   method_.handle(request);
   lock.lock();
-  if (!large) handling_ = false;
+  handling_ = false;
 }
 
 void Call::Written(bool ok, Lock& /*lock*/) {
@@ -166,9 +167,8 @@ void Call::StartRead() {
     outcome_ = absl::UnavailableError("the server is stopping");
     return;
   }
-  const Budget& budget = reception_.budget();
   if (requests_.size() >= kMostOwedAnswers || owed_bytes_ >= kMostOwedBytes ||
-      (!requests_.empty() && budget.held() >= budget.limit())) {
+      (!requests_.empty() && reception_.budget().full())) {
     return;
   }
   ++pending_;
@@ -183,10 +183,17 @@ void Call::DropFirstRequest() {
   reception_.RequestEnded();
 }
 
-void Call::CancelIfStalled(Clock::time_point time, bool or_silent) {
+Call::Waits Call::waits() {
   const std::lock_guard lock(mutex_);
-  const bool silent = requests_.empty() && reading_since_ && *reading_since_ < time;
-  if ((writing_since_ && *writing_since_ < time) || (or_silent && silent)) context_.TryCancel();
+  return {reading_since_.value_or(Clock::time_point::max()),
+          writing_since_.value_or(Clock::time_point::max())};
+}
+
+void Call::StopReading(const absl::Status& status) {
+  Lock lock(mutex_);
+  if (!reading_since_ || outcome_) return;
+  outcome_ = status;
+  Advance(std::move(lock));
 }
 
 }  // namespace opserve

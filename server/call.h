@@ -30,9 +30,19 @@ class Call {
 
   static void Await(Reception& reception, CallQueue& queue, int method_index);
 
-  // Cancels the call if its caller has left an answer untaken since before `time`; with
-  // `or_silent`, also if it has sent nothing since.
-  void CancelIfStalled(Clock::time_point time, bool or_silent);
+  // Any thread may call these while the call is admitted.
+
+  // Since when it has waited for its caller; the end of time if it does not.
+  struct Waits {
+    Clock::time_point to_read;
+    Clock::time_point to_write;
+  };
+  Waits waits();
+  bool streaming() const { return method_.streaming; }
+
+  // Drops a message that is on its way, and ends with `status` once all earlier ones are answered.
+  void StopReading(const absl::Status& status);
+  void Cancel() { context_.TryCancel(); }
 
  private:
   using Lock = std::unique_lock<std::mutex>;

@@ -9,10 +9,6 @@ thread_local const CallQueue* own_queue = nullptr;
 
 }  // namespace
 
-void CallQueue::Start(int threads) {
-  for (int i = 0; i < threads; ++i) threads_.emplace_back(&CallQueue::Serve, this);
-}
-
 // An operation that ends at once, such as reading a message that has arrived, comes straight back
 // to the thread that began it, and wakes no other. So a stream takes in all that it has received
 // before it hears of its first write, and its answers go out together.
@@ -34,7 +30,7 @@ void CallQueue::Serve() {
 
 void CallQueue::Stop() {
   queue_->Shutdown();
-  threads_.clear();
+  if (thread_.joinable()) thread_.join();
 }
 
 void CallQueue::Run(Operation& operation) {

@@ -1,4 +1,4 @@
-// Threads on a gRPC completion queue. They know nothing of what the calls mean.
+// A gRPC completion queue and its thread. They know nothing of what the calls mean.
 #pragma once
 
 #include <grpcpp/alarm.h>
@@ -20,20 +20,20 @@ class CallQueue {
    public:
     virtual ~Operation() = default;
     void* tag() { return this; }
-    virtual void Proceed(bool ok) = 0;  // On a thread of the queue, once the operation has ended.
+    virtual void Proceed(bool ok) = 0;  // On the queue's thread, once the operation has ended.
   };
 
   explicit CallQueue(std::unique_ptr<grpc::ServerCompletionQueue> queue)
       : queue_(std::move(queue)) {}
 
-  void Start(int threads);
+  void Start() { thread_ = std::thread(&CallQueue::Serve, this); }
 
   // No operation may be pending, or start later.
   void Stop();
 
   grpc::ServerCompletionQueue* get() const { return queue_.get(); }
 
-  // Has `operation` proceed on a thread of the queue: at once if this is one. So a device's thread
+  // Has `operation` proceed on the queue's thread: at once if this is it. So a device's thread
   // never writes to a socket, and a whole batch costs one wake-up.
   void Run(Operation& operation);
 
@@ -50,7 +50,7 @@ class CallQueue {
 
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   Mailbox mailbox_;
-  std::vector<std::jthread> threads_;
+  std::thread thread_;
 };
 
 }  // namespace opserve

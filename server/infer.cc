@@ -57,9 +57,10 @@ class Inference final : public CallQueue::Operation {
   void Proceed(bool /*ok*/) override {
     const std::unique_ptr<Inference> self(this);
     if (answer_.ok() && shared_) {
-      if (const absl::Status status = shared_->Deliver(answer_->outputs); !status.ok()) answer_ = status;
+      if (const absl::Status status = shared_->Deliver(answer_->outputs); !status.ok())
+        answer_ = status;
     }
-    entry_->series.Record(answer_, Clock::now() - received_);
+    entry_->series.Record(answer_, received_);
     if (answer_.ok()) return exchange_.Reply(Encode(*answer_));
     LogFailedRequest(id_, entry_->model_name, exchange_.peer(), answer_.status());
     if (!on_stream_) return exchange_.Reply(answer_.status());

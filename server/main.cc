@@ -1,7 +1,7 @@
 // opserved: opens the devices, and serves until SIGTERM or SIGINT.
 #include <absl/synchronization/mutex.h>
 #include <fmt/core.h>
-#include <google/protobuf/stubs/common.h>
+#include <google/protobuf/stubs/logging.h>
 #include <malloc.h>
 #include <sys/resource.h>
 

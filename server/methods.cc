@@ -46,7 +46,7 @@ std::vector<Method> MethodsOf(Service& service, PlanCache& plans) {
   const std::string admin = fmt::format("/{}/", kAdminService);
   const auto infer = std::bind_front(Infer, std::ref(service), std::ref(plans));
   return {
-      {inference + "ModelInfer", std::bind_front(infer, false)},
+      {.path = inference + "ModelInfer", .handle = std::bind_front(infer, false), .frequent = true},
       {.path = inference + "ModelStreamInfer",
        .handle = std::bind_front(infer, true),
        .streaming = true},

@@ -1,132 +1,110 @@
 #include "server/metrics.h"
 
 #include <fmt/core.h>
+#include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
-#include <algorithm>
-#include <map>
-#include <mutex>
+#include <cmath>
 #include <utility>
+#include <vector>
 
 namespace opserve {
 namespace {
 
-using Buckets = prometheus::Histogram::BucketBoundaries;
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+using prometheus::MetricFamily;
+using enum prometheus::MetricType;
 
-Buckets DurationBuckets() {
-  return {1e-5,   2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 1e-2,
-          2.5e-2, 5e-2,   0.1,  0.25, 0.5,    1,    2.5,  5,      10};
+void Add(MetricFamily& family, Labels labels, size_t value) {
+  prometheus::ClientMetric& metric = family.metric.emplace_back();
+  metric.label = std::move(labels);
+  (family.type == Counter ? metric.counter.value : metric.gauge.value) = static_cast<double>(value);
 }
 
-Buckets BatchBuckets() { return {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}; }
-
-// A family gives the same series for the same labels, so threads may race to fill `slot`.
-template <typename Series, typename Add>
-Series& Cached(std::atomic<Series*>& slot, Add add) {
-  if (slot == nullptr) slot = add();
-  return *slot;
+template <const auto& kBounds>
+void Add(MetricFamily& family, Labels labels, const opserve::Histogram<kBounds>& histogram) {
+  prometheus::ClientMetric& metric = family.metric.emplace_back();
+  metric.label = std::move(labels);
+  metric.histogram.sample_sum = histogram.sum;
+  for (size_t i = 0; i < histogram.counts.size(); ++i) {
+    metric.histogram.sample_count += histogram.counts[i];
+    metric.histogram.bucket.push_back(
+        {metric.histogram.sample_count, i < kBounds.size() ? kBounds[i] : INFINITY});
+  }
 }
 
-template <typename Builder>
-auto& Register(Builder builder, prometheus::Registry& registry, const char* name,
-               const char* help) {
-  return builder.Name(name).Help(help).Register(registry);
+MetricFamily Histograms(const char* name, const char* help) {
+  return {name, help, prometheus::MetricType::Histogram};
+}
+
+MetricFamily DevicesUp(const Engine& engine) {
+  MetricFamily up = {"opserve_device_up", "1 for a device that takes requests, else 0.", Gauge};
+  std::map<std::pair<BackendKind, std::string>, int> namesakes;  // Identical cards share a name.
+  for (const Device& device : engine.devices()) {
+    const int number = ++namesakes[{device.backend, device.name}];
+    Add(up,
+        {{"backend", std::string(NameOf(device.backend))},
+         {"device", number == 1 ? device.name : fmt::format("{} #{}", device.name, number)},
+         {"hardware", device.hardware ? "true" : "false"}},
+        device.problem.empty() ? 1 : 0);
+  }
+  return up;
 }
 
 }  // namespace
 
-Metrics::ModelSeries::ModelSeries(Metrics& metrics, std::string label)
-    : label_(std::move(label)),
-      requests_(metrics.requests_),
-      request_duration_(metrics.request_duration_.Add({{"model", label_}}, DurationBuckets())),
-      queue_duration_(metrics.queue_duration_.Add({{"model", label_}}, DurationBuckets())) {}
-
-void Metrics::ModelSeries::Record(const absl::StatusOr<Answer>& answer, Clock::duration duration) {
-  const absl::StatusCode code = answer.status().code();
-  Cached(requests_by_code_.at(static_cast<size_t>(code)), [&] {
-    return &requests_.Add({{"model", label_}, {"code", absl::StatusCodeToString(code)}});
-  }).Increment();
-  request_duration_.Observe(Seconds(duration).count());
-  if (answer.ok()) queue_duration_.Observe(Seconds(answer->queued).count());
-  statistics_.Record(answer, duration);
-}
-
-Metrics::Metrics()
-    : requests_(Register(prometheus::BuildCounter(), registry_, "opserve_requests_total",
-                         "Inference requests answered.")),
-      request_duration_(Register(prometheus::BuildHistogram(), registry_,
-                                 "opserve_request_duration_seconds",
-                                 "Time from a request's last byte to its answer.")),
-      queue_duration_(Register(prometheus::BuildHistogram(), registry_,
-                               "opserve_queue_duration_seconds",
-                               "Time that a request waited for a device.")),
-      stage_duration_(Register(prometheus::BuildHistogram(), registry_,
-                               "opserve_stage_duration_seconds",
-                               "Time of each stage of a batch, by the device's clock.")),
-      batch_requests_(Register(prometheus::BuildHistogram(), registry_, "opserve_batch_requests",
-                               "Requests that shared a launch.")),
-      inflight_bytes_(Register(prometheus::BuildGauge(), registry_, "opserve_inflight_bytes",
-                               "Bytes of unanswered requests and unsent answers.")),
-      device_up_(Register(prometheus::BuildGauge(), registry_, "opserve_device_up",
-                          "1 for a device that takes requests, else 0.")) {}
-
 Metrics::ModelSeries& Metrics::ForName(const std::string& label) {
   const std::lock_guard lock(models_mutex_);
-  return models_.try_emplace(label, *this, label).first->second;
+  return models_[label];
 }
 
 Metrics::ModelSeries& Metrics::ForChain(const std::string& label) {
   const std::lock_guard lock(models_mutex_);
-  const std::string kept =
-      models_.size() < kMaxModelLabels || models_.contains(label) ? label : "(other)";
-  return models_.try_emplace(kept, *this, kept).first->second;
+  return models_[models_.size() < kMaxModelLabels || models_.contains(label) ? label : "(other)"];
 }
 
-std::vector<std::string> Metrics::Labels() {
+std::map<std::string, RequestTally> Metrics::Totals() const {
+  std::map<std::string, RequestTally> totals;
   const std::lock_guard lock(models_mutex_);
-  std::vector<std::string> labels;
-  labels.reserve(models_.size());
-  for (const auto& [label, series] : models_) labels.push_back(label);
-  std::ranges::sort(labels);
-  return labels;
+  for (const auto& [label, series] : models_) totals[label] = series.Total();
+  return totals;
 }
 
-const Metrics::ModelSeries* Metrics::Find(const std::string& label) {
-  const std::lock_guard lock(models_mutex_);
-  const auto found = models_.find(label);
-  return found == models_.end() ? nullptr : &found->second;
-}
-
-void Metrics::RecordBatch(BackendKind backend, size_t requests, const RunReport& report) {
-  BackendSeries& series = backends_.at(static_cast<size_t>(backend));
-  Cached(series.batch_requests, [&] {
-    return &batch_requests_.Add({{"backend", std::string(NameOf(backend))}}, BatchBuckets());
-  }).Observe(static_cast<double>(requests));
-
-  const auto record = [&](auto& slot, const char* stage, std::optional<Seconds> duration) {
-    if (!duration) return;
-    Cached(slot, [&] {
-      return &stage_duration_.Add({{"backend", std::string(NameOf(backend))}, {"stage", stage}},
-                                  DurationBuckets());
-    }).Observe(duration->count());
-  };
-  record(series.upload, "upload", report.upload);
-  record(series.compute, "compute", report.compute);
-  record(series.download, "download", report.download);
-}
-
-std::string Metrics::Render(const Engine& engine) {
-  inflight_bytes_.Add({}).Set(static_cast<double>(engine.inflight_bytes()));
-  std::map<std::pair<BackendKind, std::string>, int> namesakes;  // Identical cards share a name.
-  for (const Device& device : engine.devices()) {
-    const int number = ++namesakes[{device.backend, device.name}];
-    device_up_
-        .Add({{"backend", std::string(NameOf(device.backend))},
-              {"device", number == 1 ? device.name : fmt::format("{} #{}", device.name, number)},
-              {"hardware", device.hardware ? "true" : "false"}})
-        .Set(device.problem.empty() ? 1 : 0);
+std::string Metrics::Render(const Engine& engine) const {
+  MetricFamily requests = {"opserve_requests_total", "Inference requests answered.", Counter};
+  MetricFamily durations = Histograms("opserve_request_duration_seconds",
+                                      "Time from a request's last byte to its answer.");
+  MetricFamily waits =
+      Histograms("opserve_queue_duration_seconds", "Time that a request waited for a device.");
+  for (const auto& [model, tally] : Totals()) {
+    for (size_t code = 0; code < tally.by_code.size(); ++code) {
+      if (tally.by_code[code] == 0) continue;
+      const std::string name = absl::StatusCodeToString(static_cast<absl::StatusCode>(code));
+      Add(requests, {{"code", name}, {"model", model}}, tally.by_code[code]);
+    }
+    Add(durations, {{"model", model}}, tally.duration);
+    Add(waits, {{"model", model}}, tally.queued);
   }
-  return prometheus::TextSerializer().Serialize(registry_.Collect());
+
+  MetricFamily stages = Histograms("opserve_stage_duration_seconds",
+                                   "Time of each stage of a batch, by the device's clock.");
+  MetricFamily batches = Histograms("opserve_batch_requests", "Requests that shared a launch.");
+  for (size_t index = 0; index < kBackends; ++index) {
+    const std::string backend(NameOf(static_cast<BackendKind>(index)));
+    const BatchTally tally = backends_[index].Total();
+    if (tally.requests.count() > 0) Add(batches, {{"backend", backend}}, tally.requests);
+    for (const auto& [stage, times] : {std::pair{"upload", &tally.upload},
+                                       {"compute", &tally.compute},
+                                       {"download", &tally.download}}) {
+      if (times->count() > 0) Add(stages, {{"backend", backend}, {"stage", stage}}, *times);
+    }
+  }
+
+  MetricFamily inflight = {"opserve_inflight_bytes",
+                           "Bytes of unanswered requests and unsent answers.", Gauge};
+  Add(inflight, {}, engine.inflight_bytes());
+  return prometheus::TextSerializer().Serialize(
+      {requests, durations, waits, stages, batches, inflight, DevicesUp(engine)});
 }
 
 }  // namespace opserve

@@ -14,22 +14,19 @@ absl::Status NotARequest() { return Invalid("the message is not a valid ModelInf
 std::shared_ptr<const PlanCache::Entry> PlanCache::Find(std::string envelope,
                                                         std::span<const size_t> raw_sizes) {
   const size_t envelope_bytes = envelope.size();
-  if (envelope_bytes + raw_sizes.size_bytes() > kMaxEnvelopeBytes) return Parse(envelope, raw_sizes);
+  if (envelope_bytes + raw_sizes.size_bytes() > kMaxEnvelopeBytes)
+    return Parse(envelope, raw_sizes);
 
   std::string key = std::move(envelope);
   key.append(reinterpret_cast<const char*>(raw_sizes.data()), raw_sizes.size_bytes());
   key.push_back(static_cast<char>(raw_sizes.size()));
-  {
-    const std::shared_lock lock(mutex_);
-    if (const auto found = entries_.find(key); found != entries_.end()) return found->second;
-  }
+  auto& [mutex, entries] = shelves_.mine();
+  const std::lock_guard lock(mutex);
+  if (const auto found = entries.find(key); found != entries.end()) return found->second;
   std::shared_ptr<const Entry> entry = Parse(key.substr(0, envelope_bytes), raw_sizes);
   if (!entry->plan.ok()) return entry;
-
-  decltype(entries_) forgotten;
-  const std::lock_guard lock(mutex_);
-  if (entries_.size() == kMaxPlans) forgotten.swap(entries_);
-  return entries_[key] = std::move(entry);
+  if (entries.size() == kMaxPlans) entries.clear();
+  return entries[key] = std::move(entry);
 }
 
 std::shared_ptr<const PlanCache::Entry> PlanCache::Parse(const std::string& envelope,
@@ -41,9 +38,9 @@ std::shared_ptr<const PlanCache::Entry> PlanCache::Parse(const std::string& enve
   if (!named.ok()) return Refuse(named.status(), name);
 
   Metrics& metrics = service_.metrics;
-  Entry entry = {name,
-                 named->inline_chain ? metrics.ForChain(named->label) : metrics.ForName(named->label),
-                 Plan::Make(std::move(named->model), request, raw_sizes)};
+  Entry entry = {
+      name, named->inline_chain ? metrics.ForChain(named->label) : metrics.ForName(named->label),
+      Plan::Make(std::move(named->model), request, raw_sizes)};
   if (entry.plan.ok()) {
     entry.response_head = EncodeResponseHead(name, *entry.plan, entry.plan->chain.outputs());
   }
@@ -57,8 +54,12 @@ std::shared_ptr<const PlanCache::Entry> PlanCache::Refuse(const absl::Status& er
 }
 
 size_t PlanCache::size() const {
-  const std::shared_lock lock(mutex_);
-  return entries_.size();
+  size_t size = 0;
+  shelves_.ForEach([&](Shelf& shelf) {
+    const std::lock_guard lock(shelf.mutex);
+    size += shelf.entries.size();
+  });
+  return size;
 }
 
 }  // namespace opserve

@@ -5,10 +5,11 @@
 
 #include <cstddef>
 #include <memory>
-#include <shared_mutex>
+#include <mutex>
 #include <span>
 #include <string>
 
+#include "engine/sharded.h"
 #include "server/plan.h"
 #include "server/service.h"
 
@@ -19,7 +20,7 @@ namespace opserve {
 // cannot grow it. Thread-safe.
 class PlanCache {
  public:
-  static constexpr size_t kMaxPlans = 4096;
+  static constexpr size_t kMaxPlans = 1024;          // For each thread.
   static constexpr size_t kMaxEnvelopeBytes = 2048;  // A longer one is parsed each time.
 
   struct Entry {
@@ -40,12 +41,19 @@ class PlanCache {
   size_t size() const;
 
  private:
+  using Entries = absl::flat_hash_map<std::string, std::shared_ptr<const Entry>>;
+
+  // Using an entry writes to its counts of owners, so each thread has its own.
+  struct Shelf {
+    std::mutex mutex;
+    Entries entries;
+  };
+
   std::shared_ptr<const Entry> Parse(const std::string& envelope,
                                      std::span<const size_t> raw_sizes) const;
 
   const Service& service_;
-  mutable std::shared_mutex mutex_;
-  absl::flat_hash_map<std::string, std::shared_ptr<const Entry>> entries_;
+  Sharded<Shelf> shelves_;
 };
 
 absl::Status NotARequest();

@@ -1,5 +1,8 @@
 #include "server/queries.h"
 
+#include <chrono>
+#include <cmath>
+#include <map>
 #include <string>
 
 #include "engine/catalogue.h"
@@ -35,6 +38,33 @@ void Describe(const OperatorSpec& spec, v1::Operator& op) {
     if (IsFloat(type) || spec.inputs.front() == "x") op.add_datatypes(std::string(NameOf(type)));
   }
   if (spec.kind == OperatorKind::kNms) op.add_datatypes("FP64");
+}
+
+void Describe(const std::string& name, const RequestTally& tally,
+              inference::ModelStatistics& model) {
+  using std::chrono::floor;
+  const uint64_t successes = tally.queued.count();
+  const uint64_t failures = tally.duration.count() - successes;
+  model.set_name(name);
+  model.set_version(std::string(kModelVersion));
+  if (successes + failures > 0) {
+    const auto last = std::chrono::system_clock::now() - (Clock::now() - tally.last_answer);
+    model.set_last_inference(floor<std::chrono::milliseconds>(last.time_since_epoch()).count());
+  }
+  model.set_inference_count(successes);
+  model.set_execution_count(std::llround(tally.batches));
+
+  const auto set = [](inference::StatisticDuration* total, uint64_t count, Seconds time) {
+    total->set_count(count);
+    total->set_ns(count == 0 ? 0 : floor<std::chrono::nanoseconds>(time).count());
+  };
+  inference::InferStatistics& times = *model.mutable_inference_stats();
+  set(times.mutable_success(), successes, tally.success);
+  set(times.mutable_fail(), failures, Seconds(tally.duration.sum) - tally.success);
+  set(times.mutable_queue(), successes, Seconds(tally.queued.sum));
+  set(times.mutable_compute_input(), successes, tally.upload);
+  set(times.mutable_compute_infer(), successes, tally.compute);
+  set(times.mutable_compute_output(), successes, tally.download);
 }
 
 }  // namespace
@@ -104,19 +134,14 @@ absl::StatusOr<inference::ModelConfigResponse> ModelConfig(
 absl::StatusOr<inference::ModelStatisticsResponse> ModelStatistics(
     const Service& service, const inference::ModelStatisticsRequest& request) {
   inference::ModelStatisticsResponse response;
-  const auto add = [&](const std::string& name, const std::string& label) {
-    inference::ModelStatistics& entry = *response.add_model_stats();
-    entry.set_name(name);
-    entry.set_version(std::string(kModelVersion));
-    if (const auto* series = service.metrics.Find(label)) series->statistics().Describe(entry);
-  };
+  std::map<std::string, RequestTally> totals = service.metrics.Totals();
   if (request.name().empty()) {
     RETURN_IF_ERROR(CheckVersion(request.version()));
-    for (const std::string& label : service.metrics.Labels()) add(label, label);
+    for (const auto& [label, tally] : totals) Describe(label, tally, *response.add_model_stats());
     return response;
   }
   ASSIGN_OR_RETURN(const NamedModel named, FindModel(service, request.name(), request.version()));
-  add(request.name(), named.label);
+  Describe(request.name(), totals[named.label], *response.add_model_stats());
   return response;
 }
 

@@ -7,6 +7,7 @@
 #include <thread>
 #include <utility>
 
+#include "engine/resources.h"
 #include "engine/status.h"
 
 namespace opserve {
@@ -14,11 +15,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Calls of each method that a queue can be handed while its threads are busy. Once they are taken,
-// gRPC offers new calls to the other queues.
-constexpr int kAwaitedCalls = 8;
-
-constexpr auto kStallTime = 5s;
+// Calls of a method that a queue can be handed while its thread is busy. Once they are taken, gRPC
+// offers new calls to the other queues.
+constexpr int kAwaitedCalls = 2;
+constexpr int kAwaitedFrequentCalls = 64;
 
 // A call holds about 16 KiB of gRPC's, so calls add at most a quarter to the budget.
 size_t MostCalls(const Budget& budget) {
@@ -42,7 +42,8 @@ Reception::Reception(std::vector<Method> methods, Budget& budget, Authenticate a
     : methods_(std::move(methods)),
       budget_(budget),
       authenticate_(std::move(authenticate)),
-      most_calls_(MostCalls(budget)) {
+      most_calls_(MostCalls(budget)),
+      porters_((UsableCores() + 1) / 2) {
   std::string_view service;
   for (const Method& method : methods_) {
     if (std::exchange(service, ServiceOf(method)) != ServiceOf(method)) services_.emplace_back();
@@ -57,7 +58,8 @@ void Reception::RegisterWith(grpc::ServerBuilder& builder) {
 
 void Reception::Listen(CallQueue& queue) {
   for (int index = 0; index < std::ssize(methods_); ++index) {
-    for (int i = 0; i < kAwaitedCalls; ++i) Call::Await(*this, queue, index);
+    const int count = methods_[index].frequent ? kAwaitedFrequentCalls : kAwaitedCalls;
+    for (int i = 0; i < count; ++i) Call::Await(*this, queue, index);
   }
 }
 
@@ -77,6 +79,7 @@ absl::Status Reception::Admit(Call& call, const Method& method,
                  most_calls_);
   }
   admitted_.insert(&call);
+  any_came_ = true;
   return absl::OkStatus();
 }
 
@@ -85,12 +88,45 @@ void Reception::Dismiss(Call& call) {
   admitted_.erase(&call);
 }
 
-void Reception::EvictStalled() {
+void Reception::WithCalls(absl::FunctionRef<void(const Calls&)> visit) {
   const absl::MutexLock lock(&mutex_);
-  const bool few_calls_left = admitted_.size() > most_calls_ / 8 * 7;
-  if (!few_calls_left && budget_.held() < budget_.limit() / 2) return;
-  const Clock::time_point time = Clock::now() - kStallTime;
-  for (Call* call : admitted_) call->CancelIfStalled(time, few_calls_left);
+  visit(admitted_);
+}
+
+bool Reception::FewCallsLeft() {
+  const absl::MutexLock lock(&mutex_);
+  return admitted_.size() > most_calls_ / 8 * 7;
+}
+
+bool Reception::AwaitAnyCall(Seconds time) {
+  const auto busy = [this] { return any_came_ || !admitted_.empty() || stopping_; };
+  const absl::MutexLock lock(&mutex_);
+  const bool any = mutex_.AwaitWithTimeout(absl::Condition(&busy), absl::Seconds(time.count()));
+  any_came_ = false;
+  return any;
+}
+
+void Reception::RequestBegan(size_t bytes) {
+  Traffic& traffic = traffic_.mine();
+  ++traffic.requests;
+  traffic.bytes_received += bytes;
+}
+
+size_t Reception::TakeBytesReceived() {
+  size_t bytes = 0;
+  traffic_.ForEach([&](Traffic& traffic) { bytes += traffic.bytes_received.exchange(0); });
+  return bytes;
+}
+
+void Reception::BeginToStop() {
+  const absl::MutexLock lock(&mutex_);
+  stopping_ = true;
+}
+
+bool Reception::idle() const {
+  int requests = 0;
+  traffic_.ForEach([&](const Traffic& traffic) { requests += traffic.requests; });
+  return requests == 0;
 }
 
 void Reception::AwaitLastCall() const {

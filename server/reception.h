@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
+#include <absl/functional/function_ref.h>
 #include <absl/synchronization/mutex.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/server_builder.h>
@@ -12,7 +13,9 @@
 #include <vector>
 
 #include "engine/budget.h"
+#include "engine/sharded.h"
 #include "server/call.h"
+#include "server/porters.h"
 
 namespace opserve {
 
@@ -30,16 +33,19 @@ class Reception {
   // Once the server has started.
   void Listen(CallQueue& queue);
 
-  // If memory or calls run short, cancels the calls that hold them for a caller who has stalled.
-  void EvictStalled();
+  size_t TakeBytesReceived();
 
-  size_t TakeBytesReceived() { return bytes_received_.exchange(0); }
+  // These are for the Warden. The calls last while `visit` runs.
+  using Calls = absl::flat_hash_set<Call*>;
+  void WithCalls(absl::FunctionRef<void(const Calls&)> visit);
+  bool FewCallsLeft();
+  bool AwaitAnyCall(Seconds time);  // False if none has come, or is open, by then.
 
   // From now on, a stream ends once it has answered what it has read.
-  void BeginToStop() { stopping_ = true; }
+  void BeginToStop();
 
   // True if every request that was read has had its response written, or has lost its caller.
-  bool idle() const { return requests_ == 0; }
+  bool idle() const;
 
   // After the server's Shutdown: waits for the last call to end.
   void AwaitLastCall() const;
@@ -57,11 +63,10 @@ class Reception {
   void Dismiss(Call& call);
   void CallEnded() { --calls_; }
 
-  void RequestBegan(size_t bytes) {
-    ++requests_;
-    bytes_received_ += bytes;
-  }
-  void RequestEnded() { --requests_; }
+  void RequestBegan(size_t bytes);
+  void RequestEnded() { --traffic_.mine().requests; }
+
+  Porters& porters() { return porters_; }
 
  private:
   // Has gRPC hand over each call as a stream of bytes, before any message is read.
@@ -71,6 +76,11 @@ class Reception {
     using grpc::Service::RequestAsyncBidiStreaming;
 
     int size = 0;
+  };
+
+  struct Traffic {
+    std::atomic<int> requests;
+    std::atomic<size_t> bytes_received;
   };
 
   struct Place {
@@ -86,11 +96,12 @@ class Reception {
   const size_t most_calls_;
 
   std::atomic<bool> stopping_ = false;
-  std::atomic<int> calls_ = 0;  // Those that await a caller too.
-  std::atomic<int> requests_ = 0;
-  std::atomic<size_t> bytes_received_ = 0;
+  Porters porters_;
+  Sharded<Traffic> traffic_;
+  alignas(128) std::atomic<int> calls_ = 0;  // Those that await a caller too.
   absl::Mutex mutex_;  // It spins a little before it sleeps, which suits two locks a call.
-  absl::flat_hash_set<Call*> admitted_;
+  Calls admitted_;
+  bool any_came_ = false;
 };
 
 }  // namespace opserve

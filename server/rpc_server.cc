@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <list>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -16,6 +17,7 @@
 #include "server/log.h"
 #include "server/methods.h"
 #include "server/reception.h"
+#include "server/warden.h"
 
 namespace opserve {
 namespace {
@@ -25,14 +27,16 @@ using namespace std::chrono_literals;
 // How long a stop waits for callers to hang up. An idle one may not notice for many seconds.
 constexpr auto kHangUpPeriod = 1s;
 
-// Lets a large tensor arrive with few waits for window updates.
-constexpr int kStreamWindowBytes = 16 << 20;
+// What a caller may send of a call that is not being read. gRPC asks for the rest of a message once
+// it is.
+constexpr int kStreamWindowBytes = 2 << 20;
 constexpr int kFrameBytes = 4 << 20;
 constexpr int kWriteBufferBytes = 256 << 10;
 constexpr int kStreamsPerConnection = 1024;
 
-// While one thread of a queue copies a large tensor, another serves the small requests.
-constexpr int kThreadsPerQueue = 2;
+size_t MaxMessageBytes(const Flags& flags) {
+  return std::min(flags.max_request_bytes, kMaxMessageTensorBytes) + kEnvelopeBytes;
+}
 
 void SetTransportOptions(grpc::ServerBuilder& builder, const Flags& flags) {
   // With SO_REUSEPORT, two servers would share a port unnoticed.
@@ -43,8 +47,10 @@ void SetTransportOptions(grpc::ServerBuilder& builder, const Flags& flags) {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, kWriteBufferBytes);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  builder.SetMaxReceiveMessageSize(
-      static_cast<int>(std::min(flags.max_request_bytes, kMaxMessageTensorBytes) + kEnvelopeBytes));
+  builder.SetMaxReceiveMessageSize(static_cast<int>(MaxMessageBytes(flags)));
+  // gRPC inflates a message before it checks the size, so a small one could take all memory.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   if (flags.max_connection_age > Seconds::zero()) {
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                static_cast<int>(flags.max_connection_age / 1ms));
@@ -74,6 +80,7 @@ struct RpcServer::Grpc {
   Reception reception;
   std::list<CallQueue> queues;
   std::unique_ptr<grpc::Server> server;
+  std::optional<Warden> warden;
 };
 
 RpcServer::RpcServer(const Flags& flags, Service& service, const Tokens* tokens)
@@ -97,7 +104,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Flags& flags, 
     if (flags.listen[i].IsLiveSocket()) return flags.listen[i].CannotListen("--listen");
     builder.AddListeningPort(flags.listen[i].ToString(), credentials, &ports[i]);
   }
-  for (int threads = 0; threads < UsableCores(); threads += kThreadsPerQueue) {
+  for (int core = 0; core < UsableCores(); ++core) {
     grpc.queues.emplace_back(builder.AddCompletionQueue());
   }
 
@@ -110,12 +117,11 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Flags& flags, 
   service.serving = true;
   for (CallQueue& queue : grpc.queues) {
     grpc.reception.Listen(queue);
-    queue.Start(kThreadsPerQueue);
+    queue.Start();
   }
+  grpc.warden.emplace(grpc.reception, MaxMessageBytes(flags));
   return self;
 }
-
-void RpcServer::EvictStalled() { grpc_->reception.EvictStalled(); }
 
 size_t RpcServer::TakeBytesReceived() { return grpc_->reception.TakeBytesReceived(); }
 

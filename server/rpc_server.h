@@ -23,8 +23,7 @@ class RpcServer {
   // Turns readiness off, answers the calls that were accepted, and closes the connections.
   ~RpcServer();
 
-  // As for Reception.
-  void EvictStalled();
+  // Since the last time that it was asked.
   size_t TakeBytesReceived();
 
   // With the ports that were bound.

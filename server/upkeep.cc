@@ -19,7 +19,6 @@ constexpr size_t kQuietBytes = size_t{256} << 10;
 }  // namespace
 
 void Upkeep::Run() {
-  rpc_.EvictStalled();
   ReloadSecrets();
   GiveMemoryBack();
 }

@@ -116,7 +116,7 @@ class OpenClGpu final : public Gpu {
   OpenClGpu(const cl::Device& device, bool hardware)
       : device_(device),
         context_(device),
-        pinned_(cl::CommandQueue(context_, device)),
+        pinned_(context_),
         limits_{device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(),
                 static_cast<int>(std::min(device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(),
                                           device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>()[0])),
@@ -151,8 +151,8 @@ class OpenClGpu final : public Gpu {
     }
   }
 
-  // OpenCL has no call for pinning. NVIDIA's driver does it for memory that a mapped buffer wraps.
-  // Others might copy it instead, or touch a caller's file on a thread that SIGBUS would kill.
+  // Other drivers might copy the block instead, or touch a caller's file on a thread that SIGBUS
+  // would kill. A software driver stands in for NVIDIA's where that is harmless.
   bool Pin(HostBlock& block) override {
     return (has_ptx_ || (!limits_.hardware && !block.shared())) && pinned_.Pin(block);
   }

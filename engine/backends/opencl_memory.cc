@@ -4,10 +4,9 @@
 
 namespace opserve {
 
-PinnedMemory::PinnedMemory(cl::CommandQueue queue, size_t bytes, std::byte* memory)
+PinnedMemory::PinnedMemory(cl::CommandQueue queue, size_t bytes)
     : queue_(std::move(queue)),
-      buffer_(queue_.getInfo<CL_QUEUE_CONTEXT>(),
-              memory != nullptr ? CL_MEM_USE_HOST_PTR : CL_MEM_ALLOC_HOST_PTR, bytes, memory),
+      buffer_(queue_.getInfo<CL_QUEUE_CONTEXT>(), CL_MEM_ALLOC_HOST_PTR, bytes),
       data_(queue_.enqueueMapBuffer(buffer_, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes)) {}
 
 PinnedMemory::~PinnedMemory() {
@@ -30,12 +29,12 @@ bool PinnedBlocks::Pin(HostBlock& block) {
     });
     try {
       entry->second =
-          std::make_unique<PinnedMemory>(queue_, block.bytes().size(), block.bytes().data());
+          cl::Buffer(context_, CL_MEM_USE_HOST_PTR, block.bytes().size(), block.bytes().data());
     } catch (const cl::Error&) {
       return false;  // The empty entry keeps it from being tried again.
     }
   }
-  return entry->second != nullptr;
+  return entry->second() != nullptr;
 }
 
 void OpenClArena::Reserve(size_t bytes, size_t staged_bytes) {

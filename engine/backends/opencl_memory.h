@@ -18,8 +18,7 @@ namespace opserve {
 // several times faster than ordinary memory.
 class PinnedMemory {
  public:
-  // With no `memory`, the driver allocates it.
-  PinnedMemory(cl::CommandQueue queue, size_t bytes, std::byte* memory = nullptr);
+  PinnedMemory(cl::CommandQueue queue, size_t bytes);
   PinnedMemory(const PinnedMemory&) = delete;
   PinnedMemory& operator=(const PinnedMemory&) = delete;
   ~PinnedMemory();
@@ -32,10 +31,12 @@ class PinnedMemory {
   void* data_;
 };
 
-// Keeps blocks pinned until they, or this object, go. Thread-safe.
+// Keeps blocks pinned until they, or this object, go. OpenCL has no call for that, but NVIDIA's
+// driver pins the memory that a buffer wraps. The buffer itself must never be used or mapped: the
+// driver would copy it back, over whatever a caller has written since. Thread-safe.
 class PinnedBlocks {
  public:
-  explicit PinnedBlocks(cl::CommandQueue queue) : queue_(std::move(queue)) {}
+  explicit PinnedBlocks(cl::Context context) : context_(std::move(context)) {}
   ~PinnedBlocks();
 
   // False, and never an exception, if the driver will not.
@@ -44,10 +45,10 @@ class PinnedBlocks {
  private:
   struct Pins {
     std::mutex mutex;
-    absl::flat_hash_map<const HostBlock*, std::unique_ptr<PinnedMemory>> by_block;
+    absl::flat_hash_map<const HostBlock*, cl::Buffer> by_block;
   };
 
-  cl::CommandQueue queue_;
+  cl::Context context_;
   std::shared_ptr<Pins> pins_ = std::make_shared<Pins>();  // Blocks may outlive this object.
 };
 

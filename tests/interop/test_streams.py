@@ -84,12 +84,11 @@ def test_answers_that_are_ready_together_are_sent_though_nothing_follows(address
 
 
 def test_requests_of_a_stream_share_launches(client, stream):
-    x = normal(500, 1000)
-    for _ in range(4):
-        client.async_stream_infer("mish | tanh | gelu | softmax", tensors(x=x))
-    for _ in range(300):
-        client.async_stream_infer("abs", tensors(x=x[0]))
-    sizes = [stream().get_response().parameters["batch_size"].int64_param for _ in range(304)]
+    # Quick to send and slow to run. Lighter work would run at once on a CPU, with no company.
+    model = "resize(height=512, width=512) | mish | tanh | gelu | mish | softmax | argmax(axis=1)"
+    for _ in range(100):
+        client.async_stream_infer(model, tensors(x=normal(1, 1, 4, 4)))
+    sizes = [stream().get_response().parameters["batch_size"].int64_param for _ in range(100)]
     assert max(sizes) > 1
 
 

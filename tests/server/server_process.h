@@ -26,6 +26,7 @@ class Process {
   std::string Log() const;
 
   bool Running();
+  pid_t pid() const { return pid_; }
 
   // The exit code, or 128 plus the signal that ended the process.
   int Wait();

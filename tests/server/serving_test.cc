@@ -7,14 +7,11 @@
 
 #include <atomic>
 #include <future>
-#include <random>
 #include <thread>
 
-#include "tests/reference/activations.h"
-#include "tests/reference/roi_pool.h"
-#include "tests/reference/softmax.h"
 #include "tests/server/caller.h"
 #include "tests/server/eventually.h"
+#include "tests/server/random_work.h"
 #include "tests/server/scratch_folder.h"
 #include "tests/server/server_process.h"
 
@@ -91,74 +88,6 @@ TEST(Metrics, CallersCannotGrowTheModelLabel) {
   EXPECT_EQ(server.Metric(R"(opserve_requests_total{code="OK",model="exp"})"), 1);
 }
 
-// Requests of mixed operators, shapes and attribute values, with their right answers.
-class RandomWork {
- public:
-  struct Item {
-    Request request;
-    std::vector<reference::Expected> expected;
-  };
-
-  explicit RandomWork(unsigned seed) : random_(seed) {}
-
-  Item Next() {
-    const int kind = Integer(0, 2);
-    return kind == 0 ? Activation() : kind == 1 ? Softmax() : RoiPool();
-  }
-
- private:
-  int Integer(int low, int high) { return std::uniform_int_distribution(low, high)(random_); }
-  float Real(float low, float high) { return std::uniform_real_distribution(low, high)(random_); }
-
-  std::vector<float> AddX(Item& item, const std::vector<int64_t>& shape) {
-    int64_t size = 1;
-    for (const int64_t dimension : shape) size *= dimension;
-    std::vector<float> x(size);
-    for (float& value : x) value = Real(-8, 8);
-    AddInput(item.request, "x", shape, x);
-    return x;
-  }
-
-  Item Activation() {
-    Item item;
-    item.request.set_model_name(fmt::format("elu(alpha={})", Real(0.5, 2)));
-    const reference::ActivationChain elu(item.request.model_name());
-    for (const float x : AddX(item, {Integer(1, 3000)})) item.expected.push_back(elu(x));
-    return item;
-  }
-
-  Item Softmax() {
-    Item item;
-    const float beta = Real(0.5, 2);
-    const int axis = Integer(0, 1);
-    item.request.set_model_name(fmt::format("softmax(axis={})", axis));
-    (*item.request.mutable_parameters())["beta"].set_double_param(beta);
-    const std::vector<int64_t> shape = {Integer(1, 8), Integer(1, 1200)};
-    item.expected = reference::Softmax(AddX(item, shape), shape, axis, beta);
-    return item;
-  }
-
-  Item RoiPool() {
-    Item item;
-    const reference::RoiPool pool{Integer(1, 7), Integer(1, 7), Real(0.1, 0.5)};
-    item.request.set_model_name(fmt::format("roi_pool(pooled_h={}, pooled_w={}, spatial_scale={})",
-                                            pool.pooled_h, pool.pooled_w, pool.spatial_scale));
-    const std::vector<int64_t> shape = {2, Integer(1, 9), Integer(4, 20), Integer(4, 20)};
-    const std::vector<float> x = AddX(item, shape);
-    const int boxes = Integer(1, 6);
-    std::vector<float> rois;
-    for (int i = 0; i < boxes; ++i) {
-      rois.insert(rois.end(), {static_cast<float>(Integer(0, 1)), Real(-5, 30), Real(-5, 30),
-                               Real(30, 70), Real(30, 70)});
-    }
-    AddInput(item.request, "rois", {boxes, 5}, rois);
-    for (const float y : pool(x, shape, rois)) item.expected.push_back({y, /*tolerance=*/0});
-    return item;
-  }
-
-  std::mt19937 random_;
-};
-
 constexpr int kCallers = 64;
 constexpr int kCallsEach = 20;
 
@@ -173,16 +102,11 @@ void CallAndCheck(const std::string& address, const std::string& backend, int se
                   Is(kInvalidArgument));
     }
     const RandomWork::Item item = work.Next();
-    const auto response = caller.Infer(item.request);
+    const auto response = caller.Infer(item.AsMessage());
     ASSERT_THAT(response.status(), Is(kOk));
     EXPECT_EQ(response->parameters().at("backend").string_param(), backend);
     if (response->parameters().at("batch_size").int64_param() > 1) ++shared;
-    const std::vector<float> y = Values(response);
-    ASSERT_EQ(y.size(), item.expected.size());
-    for (size_t j = 0; j < y.size(); ++j) {
-      ASSERT_LE(reference::ErrorShare(item.expected[j], y[j]), 1)
-          << item.request.model_name() << ", element " << j << ", seed " << seed;
-    }
+    ASSERT_TRUE(item.IsAnsweredBy(Values(response))) << item.model << ", seed " << seed;
   }
 }
 

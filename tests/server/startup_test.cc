@@ -43,6 +43,12 @@ TEST(Flags, AMistakeNamesTheFlag) {
                                     {"--max-inflight-bytes", "plenty"},
                                     {"--max-inflight-bytes", "4 apples"},
                                     {"--max-inflight-bytes", "99999999999999999999999"},
+                                    {"--max-batch-requests", "0"},
+                                    {"--grace-period", "soon"},
+                                    {"--device-timeout", "-1s"},
+                                    {"--log-format", "xml"},
+                                    {"--tls-cert", "alone.pem"},
+                                    {"--tls-client-ca", "alone.pem"},
                                     {"--unknown", "1"}}) {
     EXPECT_THAT(LogOfRun(2, {flag + "=" + value}), HasSubstr(flag));
   }

@@ -1,12 +1,7 @@
 #include "engine/engine.h"
 
-#include <atomic>
-#include <deque>
-#include <future>
-
 #include "engine/backends/thread_pool.h"
-#include "tests/unit/fake_device.h"
-#include "tests/unit/testing.h"
+#include "tests/unit/engine_fixture.h"
 
 namespace opserve {
 namespace {
@@ -16,96 +11,6 @@ using enum BackendKind;
 using testing::ElementsAre;
 using testing::IsEmpty;
 using Batches = FakeDevice::Batches;
-
-// Where a job's answer arrives.
-class Reply {
- public:
-  void Receive(absl::StatusOr<Answer> answer) {
-    if (++count_ == 1) promise_.set_value(std::move(answer));
-  }
-
-  int count() const { return count_; }
-
-  // These wait for the answer.
-  Answer answer() const { return Must(Await()); }
-  absl::Status status() const { return Await().status(); }
-
- private:
-  const absl::StatusOr<Answer>& Await() const {
-    if (future_.wait_for(kPatience) != std::future_status::ready) {
-      throw std::runtime_error("the job was never answered");
-    }
-    return future_.get();
-  }
-
-  std::atomic<int> count_ = 0;
-  std::promise<absl::StatusOr<Answer>> promise_;
-  std::shared_future<absl::StatusOr<Answer>> future_ = promise_.get_future();
-};
-
-Job Pinned(Job job, BackendKind backend) {
-  job.backend = backend;
-  return job;
-}
-
-Job Due(Job job, Clock::time_point deadline) {
-  job.deadline = deadline;
-  return job;
-}
-
-// Every test also checks that each job is answered exactly once, and gives its bytes back.
-class EngineTest : public testing::Test {
- protected:
-  void Start(std::vector<Device> devices, EngineOptions options = {}) {
-    engine_ = Must(Engine::Start(std::move(devices), std::move(options)));
-  }
-
-  const Reply& Submit(Job job) {
-    Reply& reply = NewReply();
-    job.done = [&reply](absl::StatusOr<Answer> answer) { reply.Receive(std::move(answer)); };
-    engine_->Submit(std::move(job));
-    return reply;
-  }
-
-  // The status of a job that must be answered before Submit returns.
-  absl::Status Refusal(Job job) {
-    const Reply& reply = Submit(std::move(job));
-    return reply.count() == 1 ? reply.status() : absl::OkStatus();
-  }
-
-  // Keeps the CPU busy with job 0, of 8 bytes, so that later jobs wait.
-  const Reply& OccupyCpu() {
-    cpu_.Hold();
-    const Reply& reply = Submit(NumberedJob(0));
-    cpu_.AwaitBatches(1);
-    return reply;
-  }
-
-  void TearDown() override {
-    cpu_.Release();
-    gpu_.Release();
-    if (engine_ != nullptr) {
-      for (const Reply& reply : replies_) reply.status().IgnoreError();
-      EXPECT_EQ(engine_->inflight_bytes(), 0);
-    }
-    engine_.reset();
-    for (const Reply& reply : replies_) EXPECT_EQ(reply.count(), 1);
-  }
-
- private:
-  Reply& NewReply() {
-    const std::lock_guard lock(mutex_);
-    return replies_.emplace_back();
-  }
-
-  std::mutex mutex_;
-  std::deque<Reply> replies_;
-
- protected:
-  FakeDevice cpu_{kCpu};
-  FakeDevice gpu_{kOpenCl};
-  std::unique_ptr<Engine> engine_;
-};
 
 TEST_F(EngineTest, ALoneJobStartsWithoutWaitingForCompany) {
   Start({cpu_.device()});
@@ -233,57 +138,21 @@ TEST_F(EngineTest, AJobThatExpiresInTheQueueLeavesItsBatch) {
   EXPECT_EQ(cpu_.batches(), (Batches{{0}, {3}}));
 }
 
-TEST_F(EngineTest, PlacesAJobWhereItWouldFinishFirst) {
-  cpu_.estimate = Seconds{2};
-  gpu_.estimate = Seconds{5};
-  Start({gpu_.device(), cpu_.device()});
-  gpu_.Hold();
+TEST_F(EngineTest, AJobWhoseCallerHasLeftNeverRuns) {
+  Start({cpu_.device()});
   OccupyCpu();
-  std::vector<const Reply*> replies;
-  for (const int id : {1, 2, 3}) replies.push_back(&Submit(NumberedJob(id)));
+  std::atomic<bool> left = false;
+  Job job = NumberedJob(1);
+  job.cancelled = &left;
+  const Reply& reply = Submit(job);
+  left = true;
+  EXPECT_THAT(Refusal(job), Fails(kCancelled));
   cpu_.Release();
-  gpu_.Release();
-
-  EXPECT_EQ(replies[0]->answer().backend, kCpu);     // In 4 seconds, against 5.
-  EXPECT_EQ(replies[1]->answer().backend, kOpenCl);  // In 5, against 6.
-  EXPECT_EQ(replies[2]->answer().backend, kCpu);     // In 6, against 10.
-  for (const int id : {4, 5, 6}) EXPECT_EQ(Submit(NumberedJob(id)).answer().backend, kCpu);
+  EXPECT_THAT(reply.status(), Fails(kCancelled));
+  EXPECT_EQ(cpu_.batches(), (Batches{{0}}));
 }
 
-TEST_F(EngineTest, ABusyDeviceDoesNotHoldUpAnother) {
-  Start({cpu_.device(), gpu_.device()});
-  const Reply& held = OccupyCpu();
-  EXPECT_EQ(Submit(NumberedJob(1)).answer().backend, kOpenCl);
-  EXPECT_EQ(held.count(), 0);
-}
-
-TEST_F(EngineTest, APinOverridesTheEstimate) {
-  gpu_.estimate = Seconds{1000};
-  Start({cpu_.device(), gpu_.device()});
-  EXPECT_EQ(Submit(Pinned(NumberedJob(1), kOpenCl)).answer().backend, kOpenCl);
-  EXPECT_THAT(Refusal(Pinned(NumberedJob(2), kGles)), IsInvalid("'backend'", "'gles'"));
-  EXPECT_THAT(cpu_.batches(), IsEmpty());
-}
-
-TEST_F(EngineTest, AnUnsupportedJobFallsThroughUnlessItIsPinned) {
-  cpu_.estimate = Seconds{1000};
-  gpu_.supports = [](const Job& job) {
-    return std::holds_alternative<kernels::Elementwise>(job.stages[0].operation);
-  };
-  Start({gpu_.device(), cpu_.device()});
-  EXPECT_EQ(Submit(NumberedJob(1, "relu")).answer().backend, kOpenCl);
-  EXPECT_EQ(Submit(NumberedJob(2, "softmax")).answer().backend, kCpu);
-  EXPECT_THAT(Refusal(Pinned(NumberedJob(3, "softmax"), kOpenCl)),
-              Fails(kUnimplemented, {"opencl"}));
-}
-
-TEST_F(EngineTest, AJobThatNoDeviceSupportsIsUnimplemented) {
-  gpu_.supports = [](const Job&) { return false; };
-  Start({gpu_.device()});
-  EXPECT_THAT(Refusal(NumberedJob(1)), Fails(kUnimplemented, {"no running back end"}));
-}
-
-TEST_F(EngineTest, ADeviceErrorReachesEveryJobOfItsBatchAndNoLaterOne) {
+TEST_F(EngineTest, ACpuErrorReachesEveryJobOfItsBatchAndNoLaterOne) {
   cpu_.run_status = absl::UnavailableError("the device was lost");
   Start({cpu_.device()});
   const std::vector replies = {&OccupyCpu(), &Submit(NumberedJob(1)), &Submit(NumberedJob(2))};

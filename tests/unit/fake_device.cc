@@ -9,9 +9,20 @@ namespace opserve {
 
 class FakeDevice::Opened final : public Backend {
  public:
-  explicit Opened(FakeDevice& fake) : fake_(fake) { fake_.NoteThread(); }
-  ~Opened() override { fake_.NoteThread(); }
+  explicit Opened(FakeDevice& fake) : fake_(fake) {
+    fake_.NoteThread();
+    ++fake_.open_backends;
+  }
+  ~Opened() override {
+    fake_.NoteThread();
+    --fake_.open_backends;
+  }
 
+  Lane LaneFor(const Job& job) const override { return fake_.lane(job); }
+  int bulk_lanes() const override { return 1; }
+  bool IsReadyFor(const Job& /*job*/) const override { return fake_.built; }
+  void GetReadyFor(const Job& /*job*/) override { fake_.built = true; }
+  void Rest() override { ++fake_.rests; }
   bool Supports(const Job& job) const override { return fake_.supports(job); }
   Seconds Estimate(const Job& /*job*/) const override { return fake_.estimate; }
   absl::StatusOr<RunReport> Run(std::span<const Job> batch) override { return fake_.Run(batch); }
@@ -28,6 +39,7 @@ Device FakeDevice::device() {
           .name = "Fake 9000",
           .open = [this]() -> absl::StatusOr<std::unique_ptr<Backend>> {
             if (!open_status.ok()) return open_status;
+            if (failing_opens-- > 0) return absl::UnavailableError("still lost");
             return std::make_unique<Opened>(*this);
           }};
 }
@@ -70,7 +82,7 @@ absl::StatusOr<RunReport> FakeDevice::Run(std::span<const Job> batch) {
   std::unique_lock lock(mutex_);
   batches_.push_back(IdsOf(batch));
   changed_.notify_all();
-  changed_.wait(lock, [this] { return !held_; });
+  changed_.wait(lock, [&] { return !held_ || !holds(batch.front()); });
   if (!run_status.ok()) return run_status;
   for (const Job& job : batch) {
     std::ranges::copy(job.inputs[0].bytes(), job.outputs[0].bytes().begin());

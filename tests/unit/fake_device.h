@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
@@ -25,8 +26,15 @@ class FakeDevice {
   absl::Status run_status;
   Seconds estimate{1};
   std::function<bool(const Job&)> supports = [](const Job&) { return true; };
+  std::function<Lane(const Job&)> lane = [](const Job&) { return Lane::kExpress; };
+  std::function<bool(const Job&)> holds = [](const Job&) { return true; };
 
-  // Between these two, a batch starts but does not end.
+  std::atomic<int> failing_opens = 0;  // Each attempt takes one off.
+  std::atomic<int> open_backends = 0;
+  std::atomic<bool> built = true;
+  std::atomic<int> rests = 0;
+
+  // Between these two, a batch whose first job it `holds` starts but does not end.
   void Hold();
   void Release();
 
