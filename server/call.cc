@@ -55,6 +55,7 @@ void Call::Arrived(bool ok, Lock& lock) {
   lock.unlock();
   Await(reception_, queue_, method_index_);
   const absl::Status welcome = reception_.Admit(*this, method_, context_);
+  if (!welcome.ok()) reception_.door().on_refusal(context_, welcome);
   lock.lock();
   admitted_ = welcome.ok();
   if (!admitted_) outcome_ = welcome;
@@ -193,6 +194,7 @@ void Call::StopReading(const absl::Status& status) {
   Lock lock(mutex_);
   if (!reading_since_ || outcome_) return;
   outcome_ = status;
+  reception_.door().on_refusal(context_, status);
   Advance(std::move(lock));
 }
 

@@ -172,7 +172,8 @@ void Interpret(const Words& words, Flags& flags) {
     throw CLI::ValidationError("--tls-client-ca", "it needs --tls-cert and --tls-key");
   }
   for (const std::string& text : words.listen) {
-    flags.listen.push_back(Require("--listen", ParseListen(text, flags, words.insecure)));
+    flags.listen.push_back(
+        Require("--listen", ParseListen(text, flags, words.insecure || flags.list_devices)));
   }
   flags.metrics_listen = Require("--metrics-listen", ParseMetricsListen(words.metrics_listen));
   if (words.backends != Words().backends) {

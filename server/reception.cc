@@ -38,10 +38,10 @@ void Reception::RawService::Add(const Method& method) {
   MarkMethodRaw(size++);
 }
 
-Reception::Reception(std::vector<Method> methods, Budget& budget, Authenticate authenticate)
+Reception::Reception(std::vector<Method> methods, Budget& budget, Door door)
     : methods_(std::move(methods)),
       budget_(budget),
-      authenticate_(std::move(authenticate)),
+      door_(std::move(door)),
       most_calls_(MostCalls(budget)),
       porters_((UsableCores() + 1) / 2) {
   std::string_view service;
@@ -72,7 +72,7 @@ void Reception::Await(int method_index, grpc::ServerContext& context, Call::Stre
 
 absl::Status Reception::Admit(Call& call, const Method& method,
                               const grpc::ServerContext& context) {
-  if (!method.open) RETURN_IF_ERROR(authenticate_(context));
+  if (!method.open) RETURN_IF_ERROR(door_.authenticate(context));
   const absl::MutexLock lock(&mutex_);
   if (admitted_.size() >= most_calls_) {
     return Error(absl::StatusCode::kUnavailable, "overloaded: {} calls are open; retry later",

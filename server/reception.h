@@ -23,10 +23,15 @@ namespace opserve {
 // Thread-safe.
 class Reception {
  public:
-  using Authenticate = std::function<absl::Status(const grpc::ServerContext&)>;
+  struct Door {
+    std::function<absl::Status(const grpc::ServerContext&)> authenticate;
+
+    // For a call that ends before its handler sees a message.
+    std::function<void(const grpc::ServerContext&, const absl::Status&)> on_refusal;
+  };
 
   // The methods of one gRPC service must be neighbours. Unsent answers count against `budget`.
-  Reception(std::vector<Method> methods, Budget& budget, Authenticate authenticate);
+  Reception(std::vector<Method> methods, Budget& budget, Door door);
 
   void RegisterWith(grpc::ServerBuilder& builder);
 
@@ -53,6 +58,7 @@ class Reception {
   // The rest is for the calls.
 
   const Method& method(int index) const { return methods_[index]; }
+  const Door& door() const { return door_; }
   Budget& budget() const { return budget_; }
   bool stopping() const { return stopping_; }
 
@@ -92,7 +98,7 @@ class Reception {
   std::deque<RawService> services_;
   std::vector<Place> places_;  // Of each method.
   Budget& budget_;
-  const Authenticate authenticate_;
+  const Door door_;
   const size_t most_calls_;
 
   std::atomic<bool> stopping_ = false;

@@ -6,6 +6,7 @@
 #include <grpcpp/server_builder.h>
 
 #include <algorithm>
+#include <functional>
 #include <list>
 #include <optional>
 #include <thread>
@@ -57,16 +58,17 @@ void SetTransportOptions(grpc::ServerBuilder& builder, const Flags& flags) {
   }
 }
 
-Reception::Authenticate WithTokens(const Tokens* tokens) {
-  return [tokens](const grpc::ServerContext& context) {
-    if (tokens == nullptr) return absl::OkStatus();
-    const auto& metadata = context.client_metadata();
-    const auto found = metadata.find("authorization");
-    const grpc::string_ref value = found == metadata.end() ? "" : found->second;
-    absl::Status status = tokens->Check({value.data(), value.size()});
-    if (!status.ok()) LogFailedRequest("", "", context.peer(), status);
-    return status;
-  };
+absl::Status Authenticate(const Tokens* tokens, const grpc::ServerContext& context) {
+  if (tokens == nullptr) return absl::OkStatus();
+  const auto& metadata = context.client_metadata();
+  const auto found = metadata.find("authorization");
+  const grpc::string_ref value = found == metadata.end() ? "" : found->second;
+  return tokens->Check({value.data(), value.size()});
+}
+
+void NoteRefusal(Metrics* metrics, const grpc::ServerContext& context, const absl::Status& status) {
+  metrics->ForName("(unread)").Record(absl::StatusOr<Answer>(status), Clock::now());
+  LogFailedRequest("", "", context.peer(), status);
 }
 
 }  // namespace
@@ -74,7 +76,9 @@ Reception::Authenticate WithTokens(const Tokens* tokens) {
 struct RpcServer::Grpc {
   Grpc(Service& service, const Tokens* tokens)
       : plans(service),
-        reception(MethodsOf(service, plans), service.engine.budget(), WithTokens(tokens)) {}
+        reception(MethodsOf(service, plans), service.engine.budget(),
+                  {std::bind_front(Authenticate, tokens),
+                   std::bind_front(NoteRefusal, &service.metrics)}) {}
 
   PlanCache plans;
   Reception reception;

@@ -32,6 +32,20 @@ TEST(Flags, VersionAndHelp) {
   EXPECT_THAT(LogOfRun(0, {"--help"}), HasSubstr("OPSERVE_MAX_INFLIGHT_BYTES"));
 }
 
+TEST(Flags, ListingDevicesListensNowhereSoNeedsNoInsecure) {
+  EXPECT_THAT(LogOfRun(0, {"--list-devices"}, {"OPSERVE_LISTEN=192.0.2.1:1"}), HasSubstr("cpu: "));
+}
+
+TEST(Flags, ARefusalAtTheDoorIsCounted) {
+  const ScratchFolder folder;
+  folder.Write("token", "secret");
+  const ServerProcess server({"--backend=cpu", "--token-file", folder.path() + "/token"});
+  EXPECT_THAT(Caller(server.address()).Infer(VectorRequest("relu", {1})).status(),
+              Is(kUnauthenticated));
+  EXPECT_EQ(server.Metric(R"-(opserve_requests_total{code="UNAUTHENTICATED",model="(unread)"})-"),
+            1);
+}
+
 TEST(Flags, AMistakeNamesTheFlag) {
   for (const auto& [flag, value] : {std::pair<std::string, std::string>{"--backend", "cuda"},
                                     {"--backend", "auto,cpu"},

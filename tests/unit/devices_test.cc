@@ -210,5 +210,22 @@ TEST(DeviceProbeDeathTest, OpeningFindsTheSameDeviceAgainOrFails) {
   EXPECT_THAT(second.open().status(), gone);
 }
 
+TEST(KeepGpus, ChoosesByNumberOrByNameAndKeepsTheCpu) {
+  const std::vector<Device> all = {
+      {.name = "AVX2"},
+      {.backend = BackendKind::kOpenCl, .name = "GeForce RTX 4090", .hardware = true, .number = 0},
+      {.backend = BackendKind::kOpenCl, .name = "NVIDIA H100", .hardware = true, .number = 1}};
+  const auto kept = [&](const std::vector<std::string>& words) {
+    std::string names;
+    for (const Device& device : Must(KeepGpus(all, words))) names += device.name.front();
+    return names;
+  };
+  EXPECT_EQ(kept({}), "AGN");
+  EXPECT_EQ(kept({"0"}), "AG");
+  EXPECT_EQ(kept({"h100"}), "AN");
+  EXPECT_EQ(kept({"4090", "1"}), "AGN");
+  EXPECT_THAT(KeepGpus(all, std::vector<std::string>{"2"}).status(), IsInvalid("--gpus", "'2'"));
+}
+
 }  // namespace
 }  // namespace opserve

@@ -1,12 +1,14 @@
 """Writes the .npz files beside this script, with NumPy."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 HERE = Path(__file__).parent
+SAVERS: dict[str, Callable[..., None]] = {"stored": np.savez, "compressed": np.savez_compressed}
 
-for name, save in [("stored", np.savez), ("compressed", np.savez_compressed)]:
+for name, save in SAVERS.items():
     save(
         HERE / f"{name}.npz",
         x=np.asfortranarray(np.array([[-1, 2, -3], [4, -5, 6]], dtype=">f8")),
