@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Set-up for Debian 12 and Ubuntu 24.04, shared by deploy/quickstart, tests/run and .ci/lint.
+# Set-up for Debian 12 and Ubuntu 24.04, shared by the scripts in deploy/, tests/ and .ci/.
 # Source it from the top of the repository.
 
 readonly BUILD_PACKAGES=(
@@ -72,6 +72,24 @@ install_grpcurl() {
   fi
 }
 
+# Installs the pinned gRPC in build-current/grpc, for the `current` preset.
+install_current_grpc() {
+  local prefix=$PWD/build-current/grpc pins=deploy/current-grpc.txt
+  ! cmp --quiet "$pins" "$prefix/pins" || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "A current gRPC comes from conda-forge: install micromamba, and put it on the PATH." >&2
+    return 1
+  fi
+  step "Installing gRPC in build-current/grpc"
+  # Headers keep their packages' dates, so nothing that was built on other versions can be trusted.
+  rm --recursive --force build-current
+  # OpenSSL reads its settings and modules from under the prefix that is written into it. So that
+  # must be a place where only root can write, on any machine that the packages reach.
+  micromamba create --quiet --yes --prefix "$prefix" --relocate-prefix /usr/lib/opserve \
+    --override-channels --channel conda-forge --file "$pins"
+  cp "$pins" "$prefix/pins"
+}
+
 # Configures build/ for the programs alone.
 configure_product() {
   install_packages "${BUILD_PACKAGES[@]}"
@@ -86,8 +104,9 @@ configure_everything() {
   cmake --preset release --log-level=WARNING -DOPSERVE_BUILD_TESTS=ON -DOPSERVE_WERROR=ON
 }
 
-# build TARGET
+# build TARGET [PRESET]
 build() {
   step "Building"
-  cmake --build --preset release --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$1"
+  cmake --build --preset "${2:-release}" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
+    --target "$1"
 }

@@ -2,7 +2,7 @@ add_library(opserve_data_type INTERFACE)
 target_include_directories(opserve_data_type INTERFACE
                            $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
-find_package(Protobuf REQUIRED)
+# This finds protobuf too, in the way that suits its version.
 find_package(gRPC CONFIG REQUIRED)
 
 set(generated_dir ${PROJECT_BINARY_DIR}/generated)

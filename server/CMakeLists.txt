@@ -17,6 +17,8 @@ target_link_libraries(opserve_server
          fmt::fmt prometheus-cpp::core
   PRIVATE absl::strings absl::synchronization absl::time civetweb::civetweb CLI11::CLI11
           gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::SSL spdlog::spdlog)
+# A current gRPC and Abseil deprecate calls here whose replacements Debian 12's lack.
+set_source_files_properties(reception.cc tls.cc PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
 
 add_executable(opserved main.cc)
 target_link_libraries(opserved PRIVATE opserve_server absl::synchronization)

@@ -18,6 +18,13 @@ namespace {
 
 constexpr size_t kDefaultMaxRequestBytes = size_t{512} << 20;
 constexpr int kUsageExitCode = 2;
+constexpr const char* kExamples = R"(Examples:
+  opserved
+  opserved --list-devices
+  opserved --require-gpu --pipelines pipelines.txt
+  opserved --listen unix:/tmp/opserve.sock --allow-shared-memory
+  opserved --listen 0.0.0.0:8001 --tls-cert server.crt --tls-key server.key --token-file tokens
+  OPSERVE_BACKEND=cpu,opencl OPSERVE_LOG_FORMAT=json opserved)";
 
 // The flags that need checking, as text. CLI11's own validators would not do: its later versions
 // ignore an environment variable that fails one.
@@ -199,6 +206,7 @@ void Interpret(const Words& words, Flags& flags) {
 
 std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   CLI::App app("Runs neural-network operators for gRPC callers, on GPUs and the CPU.", "opserved");
+  app.footer(kExamples);
   Words words;
   Flags flags;
   Declare(app, words, flags);

@@ -1,9 +1,12 @@
 // opserved: opens the devices, and serves until SIGTERM or SIGINT.
 #include <absl/synchronization/mutex.h>
 #include <fmt/core.h>
-#include <google/protobuf/stubs/logging.h>
+#include <google/protobuf/stubs/common.h>
 #include <malloc.h>
 #include <sys/resource.h>
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+#include <google/protobuf/stubs/logging.h>
+#endif
 
 #include <csignal>
 #include <cstdlib>
@@ -50,7 +53,9 @@ void TuneProcess() {
 // Callers could make these libraries write any number of lines, in formats of their own.
 void SilenceLibraries() {
   setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
+#if GOOGLE_PROTOBUF_VERSION < 4022000  // Later ones log through Abseil, which gRPC then silences.
   google::protobuf::SetLogHandler(nullptr);
+#endif
 }
 
 // Threads inherit the mask, so this must come before any other starts.
