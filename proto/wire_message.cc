@@ -22,9 +22,10 @@ class Message::Cursor {
   size_t offset() const { return offset_; }
   bool done() const { return offset_ == end_; }
 
-  std::optional<uint64_t> Varint() {
+  // As in protobuf, a tag or a length has at most 5 bytes, and a number 10.
+  std::optional<uint64_t> Varint(int max_bytes = 5) {
     uint64_t value = 0;
-    for (int shift = 0; shift < 64 && !done(); shift += 7) {
+    for (int shift = 0; shift < 7 * max_bytes && !done(); shift += 7) {
       while (message_.ends_[slice_] <= offset_) ++slice_;
       const uint64_t byte = *(message_.slices_[slice_].end() - (message_.ends_[slice_] - offset_));
       ++offset_;
@@ -40,7 +41,7 @@ class Message::Cursor {
     if (type == kLengthDelimited) size = Varint();
     if (type == kFixed64) size = 8;
     if (type == kFixed32) size = 4;
-    if (type == kVarint && Varint()) size = 0;
+    if (type == kVarint && Varint(10)) size = 0;
     if (!size || *size > end_ - offset_) return std::nullopt;
     offset_ += *size;
     return Range{offset_ - *size, *size};

@@ -1,5 +1,6 @@
 #include "client/cli/npy_header.h"
 
+#include <absl/strings/escaping.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -84,8 +85,9 @@ absl::StatusOr<DataType> ParseType(std::string_view descr) {
   if (code.starts_with('O')) {
     return absl::InvalidArgumentError("it is an object array; save an array of numbers");
   }
-  return absl::InvalidArgumentError(fmt::format(
-      "its dtype is {}; expected integers, float16, float32 or float64", descr.substr(0, 32)));
+  return absl::InvalidArgumentError(
+      fmt::format("its dtype is {}; expected integers, float16, float32 or float64",
+                  absl::CHexEscape(std::string(descr.substr(0, 32)))));
 }
 
 }  // namespace

@@ -1,7 +1,8 @@
 #include "client/cli/npz.h"
 
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <zip.h>
 
 #include <algorithm>
@@ -82,8 +83,9 @@ absl::StatusOr<TensorView> ReadNpz(const std::string& path, std::optional<std::s
       member.value_or(names.size() == 1 ? std::string_view(names[0]) : usual_member);
   const auto found = std::ranges::find(names, wanted);
   if (found == names.end()) {
-    return absl::NotFoundError(fmt::format("it has no member {}; name one of [{}], as in {}:MEMBER",
-                                           wanted, fmt::join(names, ", "), path));
+    return absl::NotFoundError(
+        fmt::format("it has no member {}; name one of [{}], as in {}:MEMBER", wanted,
+                    absl::Utf8SafeCHexEscape(absl::StrJoin(names, ", ")), path));
   }
   return ReadMember(archive->get(), static_cast<size_t>(found - names.begin()));
 }

@@ -106,6 +106,7 @@ TEST_F(NpyTest, NamesTheCauseOfARefusal) {
       {Npy(Header("|O", "(2,)")), "object array"},
       {Npy(Header("<c8", "(2,)")), "dtype is <c8"},
       {Npy(Header("", "(2,)")), "dtype is ;"},
+      {Npy(Header("\x1b[2J\n", "(2,)")), R"(dtype is \x1b[2J\n;)"},
       {Npy("{'descr': [('a', '<f4')], 'fortran_order': False, 'shape': (1,)}"), "structured"},
       {Npy("{'descr': '<f4', 'shape': (1,)}"), "damaged"},
       {Npy("{'descr': '<f4"), "damaged"},

@@ -239,6 +239,12 @@ TEST(Refusal, OfAMalformedMessage) {
                   Is(kInvalidArgument, fmt::format("not a valid {}Request", method)));
     }
   }
+  using namespace std::string_literals;
+  // An empty id, with six bytes for its tag or for its length.
+  for (const std::string& padded : {"\x9a\x80\x80\x80\x80\0\0"s, "\x1a\x80\x80\x80\x80\x80\0"s}) {
+    EXPECT_THAT(Server().CallWithBytes(kInference + "ModelInfer", valid + padded).status(),
+                Is(kInvalidArgument, "not a valid"));
+  }
   EXPECT_THAT(Server().CallWithBytes(kInference + "ModelInfer", "").status(), Is(kInvalidArgument));
 }
 
