@@ -12,7 +12,7 @@ constexpr Seconds kLongestBackoff{30};
 // Each holds its threads and its memory for as long as it hangs.
 constexpr size_t kMostHangingWorkers = 3;
 
-bool HasComeBack(const std::unique_ptr<Worker>& worker) { return !worker->Hangs(); }
+bool HasComeBack(const std::unique_ptr<Worker>& worker) { return worker->Retire(); }
 
 }  // namespace
 
@@ -88,7 +88,8 @@ void Station::Keep() {
       if (first) first_open_.set_value(opened);
 
       const Clock::time_point start = Clock::now();
-      if (opened.ok()) Supervise(std::move(worker));
+      if (opened.ok()) Supervise(*worker);
+      if (!worker->Retire()) hanging_.push_back(std::move(worker));
       if (Clock::now() - start > kLongestBackoff) backoff = options_.first_backoff;
     }
     std::unique_lock lock(mutex_);
@@ -97,19 +98,19 @@ void Station::Keep() {
   }
   // Nothing can end a thread that is stuck in a driver.
   for (auto& worker : hanging_) {
-    if (worker->Hangs()) std::ignore = worker.release();
+    if (!worker->Retire()) std::ignore = worker.release();
   }
 }
 
 // Returns after a fault or a stop, once the worker's jobs have left.
-void Station::Supervise(std::unique_ptr<Worker> worker) {
+void Station::Supervise(Worker& worker) {
   const auto should_end = [this] {
     std::unique_lock lock(mutex_);
     return changed_.wait_for(lock, options_.device_timeout / 16,
                              [this] { return stopping_ || !up_; });
   };
   while (!should_end()) {
-    worker->AbandonOverdue();
+    worker.AbandonOverdue();
     std::erase_if(hanging_, HasComeBack);
   }
   up_ = false;
@@ -118,12 +119,11 @@ void Station::Supervise(std::unique_ptr<Worker> worker) {
     worker_ = nullptr;
   }
   do {
-    worker->AbandonOverdue();
-    worker->Close();
+    worker.AbandonOverdue();
+    worker.Close();
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  } while (!worker->Settled());
-  worker->Close();  // For what a lane that hangs has left in its queue.
-  if (worker->Hangs()) hanging_.push_back(std::move(worker));
+  } while (!worker.Settled());
+  worker.Close();  // For what a lane that hangs has left in its queue.
 }
 
 }  // namespace opserve

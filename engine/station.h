@@ -43,7 +43,7 @@ class Station {
 
  private:
   void Keep();
-  void Supervise(std::unique_ptr<Worker> worker);
+  void Supervise(Worker& worker);
   void SetProblem(const absl::Status& problem);
 
   // The worker, for as long as `lock` lasts; null if the device is down.

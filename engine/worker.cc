@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <ranges>
 #include <utility>
 
 #include "engine/status.h"
@@ -39,13 +38,20 @@ Worker::Worker(const Device& device, const EngineOptions& options, const Exits& 
 }
 
 Worker::~Worker() {
-  for (Runner& runner : runners_ | std::views::drop(1)) runner.thread.join();
-  may_destroy_.set_value();
-  runners_.front().thread.join();
+  for (Runner& runner : runners_) runner.thread.join();
 }
 
 absl::Status Worker::WaitUntilOpen() {
-  RETURN_IF_ERROR(opened_.get_future().get());
+  std::future<absl::Status> opened = opened_.get_future();
+  if (opened.wait_for(kPatience * options_.device_timeout) == std::future_status::timeout) {
+    runners_.front().abandoned = true;
+    express_.batcher.Close();
+    return absl::UnavailableError("the driver did not open the device in time");
+  }
+  if (absl::Status status = opened.get(); !status.ok()) {
+    runners_.front().ended = true;
+    return status;
+  }
   Runner& builder = runners_.emplace_back();
   builder.thread = std::thread(&Worker::Build, this, std::ref(builder));
   for (int i = 0; i < backend_->bulk_lanes(); ++i) {
@@ -100,10 +106,13 @@ void Worker::BuildAhead(const Job& job) {
 }
 
 void Worker::OpenAndServe(Runner& runner) {
-  const absl::StatusOr<std::unique_ptr<Backend>> backend = device_.open();
+  closed_.set_value_at_thread_exit();
+  const auto open = device_.open;  // A driver that hangs may outlast the device.
+  const absl::StatusOr<std::unique_ptr<Backend>> backend = open();
   if (backend.ok()) backend_ = backend->get();
   opened_.set_value(backend.status());
-  if (backend.ok()) Serve(runner, express_);
+  if (backend.ok() && !runner.abandoned) Serve(runner, express_);
+  runner.ended = true;
   may_destroy_.get_future().wait();
 }
 
@@ -251,8 +260,16 @@ bool Worker::Settled() const {
                              [](const Runner& runner) { return runner.ended || runner.abandoned; });
 }
 
-bool Worker::Hangs() const {
-  return !std::ranges::all_of(runners_, [](const Runner& runner) { return runner.ended.load(); });
+bool Worker::Retire() {
+  if (!std::ranges::all_of(runners_, [](const Runner& runner) { return runner.ended.load(); })) {
+    return false;
+  }
+  if (!retired_.valid()) {
+    retired_ = closed_.get_future();
+    may_destroy_.set_value();
+    retired_.wait_for(options_.device_timeout);
+  }
+  return retired_.wait_for(Seconds{0}) == std::future_status::ready;
 }
 
 }  // namespace opserve

@@ -32,10 +32,10 @@ class Worker {
   Worker(const Device& device, const EngineOptions& options, const Exits& exits,
          std::function<void(const absl::Status&)> on_fault);
 
-  // Requires Settled, and waits for any launch that hangs.
+  // Requires that Retire was true.
   ~Worker();
 
-  // Call once, before anything else. Unless it is OK, only the destructor may follow.
+  // Call once, before anything else. Unless it is OK, only Retire may follow.
   absl::Status WaitUntilOpen();
 
   // How long from now until the job would be done here; nothing if it is not supported. It need
@@ -55,9 +55,11 @@ class Worker {
   // After the last Add. What is queued still runs, unless there was a fault.
   void Close();
 
-  // After Close: whether every job has left, and whether a launch still hangs.
+  // After Close: whether every job has left.
   bool Settled() const;
-  bool Hangs() const;
+
+  // After that: closes the back end. False for as long as a driver's call hangs.
+  [[nodiscard]] bool Retire();
 
  private:
   struct Queue {
@@ -114,6 +116,8 @@ class Worker {
 
   std::promise<absl::Status> opened_;
   std::promise<void> may_destroy_;
+  std::promise<void> closed_;
+  std::future<void> retired_;
   std::deque<Runner> runners_;  // The first opens the back end, runs kExpress, and destroys it.
 };
 
