@@ -29,7 +29,10 @@ std::vector<EGLDisplay> FindEglDisplays() {
   std::vector<EGLDisplay> displays;
   std::array<EGLDeviceEXT, 64> devices{};
   EGLint count = 0;
-  if (Offers(EGL_NO_DISPLAY, "EGL_EXT_platform_device") && query_devices != nullptr &&
+  const auto has_platform = [&](std::string_view platform) {
+    return get_display != nullptr && Offers(EGL_NO_DISPLAY, platform);
+  };
+  if (has_platform("EGL_EXT_platform_device") && query_devices != nullptr &&
       query_devices(devices.size(), devices.data(), &count) == EGL_TRUE) {
     for (EGLint i = 0; i < count; ++i) {
       displays.push_back(get_display(EGL_PLATFORM_DEVICE_EXT, devices[i], nullptr));
@@ -37,7 +40,7 @@ std::vector<EGLDisplay> FindEglDisplays() {
   }
   if (displays.empty()) {
     displays.push_back(
-        Offers(EGL_NO_DISPLAY, "EGL_MESA_platform_surfaceless")
+        has_platform("EGL_MESA_platform_surfaceless")
             ? get_display(EGL_PLATFORM_SURFACELESS_MESA, EGL_DEFAULT_DISPLAY, nullptr)
             : eglGetDisplay(EGL_DEFAULT_DISPLAY));
   }
@@ -54,17 +57,29 @@ absl::StatusOr<std::unique_ptr<EglContext>> EglContext::Create(EGLDisplay displa
   }
   constexpr std::array<EGLint, 5> kConfig = {EGL_RENDERABLE_TYPE, EGL_OPENGL_ES3_BIT,
                                              EGL_SURFACE_TYPE, 0, EGL_NONE};
-  constexpr std::array<EGLint, 3> kVersion = {EGL_CONTEXT_CLIENT_VERSION, 3, EGL_NONE};
+  const bool hears_of_resets = Offers(display, "EGL_EXT_create_context_robustness");
+  const std::array<EGLint, 5> attributes = {
+      EGL_CONTEXT_CLIENT_VERSION, 3,
+      hears_of_resets ? EGL_CONTEXT_OPENGL_RESET_NOTIFICATION_STRATEGY_EXT : EGL_NONE,
+      EGL_LOSE_CONTEXT_ON_RESET_EXT, EGL_NONE};
   EGLConfig config = nullptr;
   EGLint configs = 0;
-  eglBindAPI(EGL_OPENGL_ES_API);
-  eglChooseConfig(display, kConfig.data(), &config, 1, &configs);
-  EGLContext created =
-      configs == 0 ? EGL_NO_CONTEXT : eglCreateContext(display, config, share, kVersion.data());
-  if (created == EGL_NO_CONTEXT) return EglFailure("the driver lacks OpenGL ES 3.0; update it");
+  if (eglGetError() != EGL_SUCCESS || eglBindAPI(EGL_OPENGL_ES_API) == EGL_FALSE ||
+      eglChooseConfig(display, kConfig.data(), &config, 1, &configs) == EGL_FALSE || configs == 0) {
+    return EglFailure("the driver offers no OpenGL ES 3.0; update it");
+  }
+  EGLContext created = eglCreateContext(display, config, share, attributes.data());
+  if (created == EGL_NO_CONTEXT) return EglFailure("the driver makes no OpenGL ES 3.0 context");
 
   std::unique_ptr<EglContext> context(new EglContext(display, created));
   RETURN_IF_ERROR(context->MakeCurrent());
+  if (hears_of_resets) {
+    auto& get = context->get_reset_status_;
+    get = GlExtension<ResetQuery>("GL_KHR_robustness", "glGetGraphicsResetStatusKHR");
+    if (!get) get = GlExtension<ResetQuery>("GL_EXT_robustness", "glGetGraphicsResetStatusEXT");
+  }
+  // One that is lost already shows no extensions, so Check could not tell.
+  if (GlString(GL_VERSION).empty()) return absl::UnavailableError("a new context does not answer");
   return context;
 }
 
@@ -81,6 +96,16 @@ absl::Status EglContext::MakeCurrent() const {
     return absl::OkStatus();
   }
   return EglFailure("the driver cannot use a context without a window; update it");
+}
+
+absl::Status EglContext::Check() const {
+  // Of the EGL calls that need no window, only this one reports a lost context.
+  const bool lost =
+      get_reset_status_ != nullptr
+          ? get_reset_status_() != GL_NO_ERROR
+          : eglMakeCurrent(display_, EGL_NO_SURFACE, EGL_NO_SURFACE, context_) == EGL_FALSE;
+  return lost ? absl::UnavailableError("the GPU was reset, and the context is lost")
+              : TakeGlError();
 }
 
 std::string GlString(GLenum name) {

@@ -37,11 +37,18 @@ class EglContext {
   // Cheap if it is current already. One thread may own several contexts.
   absl::Status MakeCurrent() const;
 
+  // Whether the commands so far took effect: a lost context ignores them, and need not raise an
+  // error. The context must be current. After a failure, which is told once, it is of no more use.
+  absl::Status Check() const;
+
  private:
+  using ResetQuery = GLenum (*)();
+
   EglContext(EGLDisplay display, EGLContext context) : display_(display), context_(context) {}
 
   EGLDisplay display_;
   EGLContext context_;
+  ResetQuery get_reset_status_ = nullptr;
 };
 
 // These ask the current context.

@@ -34,6 +34,7 @@ absl::StatusOr<std::unique_ptr<Gpu::Executable>> GlProgram::Link(
   glLinkProgram(program);
   GLint linked = GL_FALSE;
   glGetProgramiv(program, GL_LINK_STATUS, &linked);
+  glFinish();  // Only then may another context use it.
   absl::Status status = TakeGlError();
   if (status.ok() && linked == GL_TRUE) return std::make_unique<GlProgram>(context, program);
   if (status.ok()) status = absl::InternalError(log + LogOf(program, glGetProgramInfoLog));
@@ -74,11 +75,11 @@ absl::Status GlStaging::Access(size_t bytes, absl::FunctionRef<void(std::byte*)>
   }
   glBindBuffer(GL_COPY_READ_BUFFER, id_);
   void* data = glMapBufferRange(GL_COPY_READ_BUFFER, 0, static_cast<GLsizeiptr>(bytes), access_);
+  RETURN_IF_ERROR(TakeGlError());  // If the binding failed, that was another buffer.
   if (data != nullptr) {
     use(static_cast<std::byte*>(data));
     if (glUnmapBuffer(GL_COPY_READ_BUFFER) == GL_TRUE) return absl::OkStatus();
   }
-  RETURN_IF_ERROR(TakeGlError());
   return absl::UnavailableError("the driver lost a mapped buffer");
 }
 

@@ -27,7 +27,7 @@ class GlProgram final : public Gpu::Executable {
   };
 
   // The current context is `context`, which will use and free the program, or a sibling of it.
-  // A failure's message is the compiler's log.
+  // INTERNAL, with the compiler's log, if the shaders are at fault.
   static absl::StatusOr<std::unique_ptr<Gpu::Executable>> Link(
       const EglContext& context, std::initializer_list<Shader> shaders);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/backends/gles_gpu.h"
+#include "engine/status.h"
 #include "kernels/arithmetic.h"
 
 namespace opserve {
@@ -75,12 +76,12 @@ class ComputeGpu final : public GlesGpu {
   absl::StatusOr<std::unique_ptr<Executable>> Build(const kernels::gpu::Program& program) override {
     auto linked = Link({{GL_COMPUTE_SHADER, program.Source(kernels::gpu::Language::kGlslCompute)}});
     // OpenGL ES does not say whether a group was too large, so an unusual one gets the blame.
-    if (linked.ok() || program.group_size <= kUsualGroup) return linked;
+    if (!absl::IsInternal(linked.status()) || program.group_size <= kUsualGroup) return linked;
     return absl::OutOfRangeError(linked.status().message());
   }
 
  private:
-  absl::StatusOr<ArenaSizes> Reserve(const ArenaSizes& sizes) override {
+  ArenaSizes Reserve(const ArenaSizes& sizes) override {
     constexpr size_t kVector =
         kernels::gpu::kSlotBytes;  // A binding holds at least one, and whole ones.
     const ArenaSizes bound = {RoundUp(sizes.input, kVector), sizes.output,
@@ -97,7 +98,8 @@ class ComputeGpu final : public GlesGpu {
 
   void Upload(GLuint staging, size_t bytes) override { Copy(staging, input_.id(), bytes); }
 
-  void Launch(GLuint /*program*/, const Round::Launch& launch, const ArenaSizes& sizes) override {
+  absl::Status Launch(GLuint /*program*/, const Round::Launch& launch,
+                      const ArenaSizes& sizes) override {
     input_.Bind(kRecords, launch.record_offset, launch.records.size());
     input_.Bind(kInputWords, 0, sizes.input);
     for (const Binding view : {kXWords, kXVectors}) {
@@ -113,9 +115,11 @@ class ComputeGpu final : public GlesGpu {
     glUniform1i(kRecordCount, launch.record_count);
     for (int64_t first = 0; first < launch.groups; first += max_groups_) {
       glUniform1i(kFirstGroup, static_cast<GLint>(first));
+      RETURN_IF_ERROR(TakeGlError());
       glDispatchCompute(std::min(launch.groups - first, max_groups_), 1, 1);
     }
     glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT);
+    return absl::OkStatus();
   }
 
   void Download(GLuint staging, size_t bytes) override {
@@ -135,8 +139,10 @@ std::string ComputeProblem() {
   if (GlInteger(GL_MAJOR_VERSION) == 3 && GlInteger(GL_MINOR_VERSION) == 0) {
     return "it has OpenGL ES 3.0, and compute shaders need 3.1; use gles-fragment";
   }
-  const GLint blocks = std::min(GlInteger(GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS),
-                                GlInteger(GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS));
+  const GLint blocks = std::min({GlInteger(GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS),
+                                 GlInteger(GL_MAX_COMBINED_SHADER_STORAGE_BLOCKS),
+                                 GlInteger(GL_MAX_COMBINED_SHADER_OUTPUT_RESOURCES),
+                                 GlInteger(GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS)});
   if (blocks < kBindings) {
     return fmt::format(
         "its compute shaders have {} storage blocks, and {} are needed; use gles-fragment", blocks,

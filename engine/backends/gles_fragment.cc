@@ -43,9 +43,9 @@ class Texture {
   GLuint id() const { return id_; }
 
   // Leaves the texture bound.
-  absl::Status Reserve(size_t bytes) {
+  void Reserve(size_t bytes) {
     glBindTexture(GL_TEXTURE_2D, id_);
-    if (Extent(bytes).height <= rows_) return absl::OkStatus();
+    if (Extent(bytes).height <= rows_) return;
     rows_ = std::min(Extent(ArenaCapacity(bytes)).height, MaxRows());
     glBindBuffer(GL_PIXEL_UNPACK_BUFFER, 0);
     glTexImage2D(GL_TEXTURE_2D, 0, GL_RGBA32UI, kTextureWidth, rows_, 0, GL_RGBA_INTEGER,
@@ -53,9 +53,6 @@ class Texture {
     // An integer texture is incomplete with any other filter.
     glTexParameteri(GL_TEXTURE_2D, GL_TEXTURE_MIN_FILTER, GL_NEAREST);
     glTexParameteri(GL_TEXTURE_2D, GL_TEXTURE_MAG_FILTER, GL_NEAREST);
-    absl::Status status = TakeGlError();
-    if (!status.ok()) rows_ = 0;
-    return status;
   }
 
   void Forget() { rows_ = 0; }
@@ -83,11 +80,11 @@ class FragmentGpu final : public GlesGpu {
   }
 
  private:
-  absl::StatusOr<ArenaSizes> Reserve(const ArenaSizes& sizes) override {
-    RETURN_IF_ERROR(output_.Reserve(sizes.output));
+  ArenaSizes Reserve(const ArenaSizes& sizes) override {
+    output_.Reserve(sizes.output);
     glFramebufferTexture2D(GL_FRAMEBUFFER, GL_COLOR_ATTACHMENT0, GL_TEXTURE_2D, output_.id(), 0);
-    RETURN_IF_ERROR(input_.Reserve(sizes.input));
-    return ArenaSizes{Extent(sizes.input).bytes(), Extent(sizes.output).bytes()};
+    input_.Reserve(sizes.input);
+    return {Extent(sizes.input).bytes(), Extent(sizes.output).bytes()};
   }
 
   void Forget() override {
@@ -103,13 +100,16 @@ class FragmentGpu final : public GlesGpu {
   }
 
   // A batch has one key, so this launch is the round's only one, and owns the whole output.
-  void Launch(GLuint program, const Round::Launch& launch, const ArenaSizes& sizes) override {
+  absl::Status Launch(GLuint program, const Round::Launch& launch,
+                      const ArenaSizes& sizes) override {
     glUniform1i(glGetUniformLocation(program, "launch_records"), launch.record_count);
     glUniform1i(glGetUniformLocation(program, "launch_record_word"),
                 static_cast<GLint>(launch.record_offset / sizeof(GLuint)));
     const Extent extent(sizes.output);
     glViewport(0, 0, extent.width, extent.height);
+    RETURN_IF_ERROR(TakeGlError());
     glDrawArrays(GL_TRIANGLES, 0, 3);
+    return absl::OkStatus();
   }
 
   void Download(GLuint staging, size_t bytes) override {

@@ -17,16 +17,14 @@ absl::StatusOr<std::unique_ptr<Gpu::Executable>> GlesGpu::Link(
   } else {
     ASSIGN_OR_RETURN(borrowed, context_->CreateSibling());
   }
-  auto program = GlProgram::Link(*context_, shaders);
-  glFinish();  // Only then may another context use it.
-  return program;
+  return GlProgram::Link(*context_, shaders);
 }
 
 // The round ends here too: a context has one stream of commands, so nothing would overlap.
 absl::StatusOr<Gpu::Landing> GlesGpu::Start(const Round& round,
                                             std::span<const Dispatch> dispatches) {
   RETURN_IF_ERROR(context_->MakeCurrent());
-  ASSIGN_OR_RETURN(const ArenaSizes moved, Reserve(round.sizes()));
+  const ArenaSizes moved = Reserve(round.sizes());
   grown_ |= moved.largest() > kSmallestArena;
   upload_.Reserve(moved.input);
   download_.Reserve(moved.output);
@@ -39,7 +37,7 @@ absl::StatusOr<Gpu::Landing> GlesGpu::Start(const Round& round,
   for (const auto& [executable, launch] : dispatches) {
     const GLuint program = static_cast<GlProgram*>(executable.get())->id();
     glUseProgram(program);
-    Launch(program, *launch, moved);
+    RETURN_IF_ERROR(Launch(program, *launch, moved));
   }
   timer_.Mark(GlStageTimer::kComputed);
   Download(download_.id(), moved.output);
@@ -48,9 +46,10 @@ absl::StatusOr<Gpu::Landing> GlesGpu::Start(const Round& round,
 
   RunReport report = timer_.Read();
   report.launches = static_cast<int>(dispatches.size());
-  RETURN_IF_ERROR(TakeGlError());
+  RETURN_IF_ERROR(context_->Check());  // Else the buffer may hold an earlier round's bytes.
   RETURN_IF_ERROR(
       download_.Access(moved.output, [&](std::byte* arena) { round.ReadOutput(arena); }));
+  RETURN_IF_ERROR(context_->Check());  // A reset takes the contents of mapped buffers too.
   return Landing([report] { return report; });
 }
 
@@ -58,7 +57,7 @@ absl::StatusOr<Gpu::Landing> GlesGpu::Start(const Round& round,
 void GlesGpu::Rest() {
   if (!std::exchange(grown_, false) || !context_->MakeCurrent().ok()) return;
   Forget();
-  Reserve({1, 1, 1}).IgnoreError();
+  Reserve({1, 1, 1});
   for (GlStaging* staging : {&upload_, &download_}) {
     staging->Forget();
     staging->Reserve(1);

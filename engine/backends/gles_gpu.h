@@ -27,10 +27,12 @@ class GlesGpu : public Gpu {
       std::initializer_list<GlProgram::Shader> shaders);
 
   // Makes room on the device. Returns how many bytes the two transfers will move.
-  virtual absl::StatusOr<ArenaSizes> Reserve(const ArenaSizes& sizes) = 0;
+  virtual ArenaSizes Reserve(const ArenaSizes& sizes) = 0;
   virtual void Forget() = 0;  // Makes the next Reserve replace the arenas.
   virtual void Upload(GLuint staging, size_t bytes) = 0;
-  virtual void Launch(GLuint program, const Round::Launch& launch, const ArenaSizes& sizes) = 0;
+  // Runs nothing if a command has failed: the kernel would follow stale records.
+  virtual absl::Status Launch(GLuint program, const Round::Launch& launch,
+                              const ArenaSizes& sizes) = 0;
   virtual void Download(GLuint staging, size_t bytes) = 0;
 
  private:

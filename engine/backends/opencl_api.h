@@ -21,6 +21,6 @@ inline std::string Describe(const cl::Error& error) {
   return fmt::format("{} gave OpenCL error {}", error.what(), error.err());
 }
 
-absl::StatusOr<std::unique_ptr<Gpu>> OpenOpenCl(const cl::Device& device, bool hardware);
+absl::StatusOr<std::unique_ptr<Gpu>> OpenOpenCl(cl_device_id device, bool hardware);
 
 }  // namespace opserve

@@ -1,9 +1,9 @@
 #include "engine/backends/opencl_devices.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "engine/backends/device_names.h"
@@ -17,6 +17,15 @@ Device Unusable(std::string name, std::string problem) {
   return {.backend = BackendKind::kOpenCl, .name = std::move(name), .problem = std::move(problem)};
 }
 
+bool IsBefore12(const std::string& version) {
+  return std::ranges::any_of(std::array{"OpenCL 1.0", "OpenCL 1.1", "OpenCL C 1.0", "OpenCL C 1.1"},
+                             [&](const char* old) { return version.starts_with(old); });
+}
+
+std::string TooOld(const std::string& version) {
+  return fmt::format("it has {}, and 1.2 is needed; update the driver", version);
+}
+
 std::string ProblemWith(const cl::Device& device) {
   if (device.getInfo<CL_DEVICE_AVAILABLE>() == CL_FALSE)
     return "the driver says that it is unavailable";
@@ -24,11 +33,14 @@ std::string ProblemWith(const cl::Device& device) {
     return "the driver has no compiler";
   if (device.getInfo<CL_DEVICE_ENDIAN_LITTLE>() == CL_FALSE) return "it is big-endian";
   const std::string version = device.getInfo<CL_DEVICE_OPENCL_C_VERSION>();
-  if (absl::StartsWith(version, "OpenCL C 1.0") || absl::StartsWith(version, "OpenCL C 1.1")) {
-    return fmt::format("it has {}, and 1.2 is needed; update the driver", version);
+  if (IsBefore12(version)) return TooOld(version);
+  if (device.getInfo<CL_DEVICE_PROFILE>() != "FULL_PROFILE") {
+    return "its embedded profile need not have infinities or 64-bit integers; use gles";
   }
-  if (device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>() < 64)
-    return "its work groups hold fewer than 64 items";
+  if (device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>() < Gpu::kSmallestGroup ||
+      device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>()[0] < Gpu::kSmallestGroup) {
+    return fmt::format("its work groups hold fewer than {} items", Gpu::kSmallestGroup);
+  }
   return "";
 }
 
@@ -43,8 +55,9 @@ Device Examine(const cl::Device& device, const std::string& driver) {
           .vendor = VendorIn(name + " " + device.getInfo<CL_DEVICE_VENDOR>()),
           .driver = driver,
           .problem = ProblemWith(device),
-          .open = [device, hardware]() -> absl::StatusOr<std::unique_ptr<Backend>> {
-            ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, OpenOpenCl(device, hardware));
+          // The bare id lasts, and a copy of it is no call to a driver that may have failed.
+          .open = [id = device(), hardware]() -> absl::StatusOr<std::unique_ptr<Backend>> {
+            ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, OpenOpenCl(id, hardware));
             return MakeGpuBackend(std::move(gpu));
           }};
 }
@@ -53,6 +66,10 @@ void AddDevicesOf(const cl::Platform& platform, std::vector<Device>& found) {
   std::string name = "an unnamed driver";
   try {
     name = platform.getInfo<CL_PLATFORM_NAME>();
+    // The bindings would call functions that an older driver lacks.
+    if (const std::string version = platform.getInfo<CL_PLATFORM_VERSION>(); IsBefore12(version)) {
+      return found.push_back(Unusable(name, TooOld(version)));
+    }
     std::vector<cl::Device> devices;
     platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
     for (const cl::Device& device : devices) found.push_back(Examine(device, name));
@@ -72,7 +89,7 @@ std::vector<Device> FindOpenClDevices() {
   cl_uint count = 0;
   clGetPlatformIDs(0, nullptr, &count);  // The loader reports having no driver as an error.
   std::vector<cl_platform_id> platforms(count);
-  clGetPlatformIDs(count, platforms.data(), nullptr);
+  if (clGetPlatformIDs(count, platforms.data(), nullptr) != CL_SUCCESS) platforms.clear();
 
   std::vector<Device> found;
   for (cl_platform_id platform : platforms) AddDevicesOf(cl::Platform(platform), found);

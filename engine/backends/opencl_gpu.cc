@@ -17,21 +17,12 @@ struct OpenClExecutable final : Gpu::Executable {
   cl::Kernel kernel;
 };
 
-// The first and the last command of a stage. Only they get events, which cost time.
-struct Span {
-  cl::Event* EventFor(size_t index, size_t count) {
-    return index + 1 == count ? &last : (index == 0 ? &first : nullptr);
-  }
-
-  Seconds duration() const {
-    const cl::Event& start = first() != nullptr ? first : last;
-    return std::chrono::nanoseconds(last.getProfilingInfo<CL_PROFILING_COMMAND_END>() -
-                                    start.getProfilingInfo<CL_PROFILING_COMMAND_START>());
-  }
-
-  cl::Event first;
-  cl::Event last;
-};
+// From the start of the first of some commands to the end of the last.
+Seconds Duration(std::span<const cl::Event> commands) {
+  if (commands.empty()) return {};
+  return std::chrono::nanoseconds(commands.back().getProfilingInfo<CL_PROFILING_COMMAND_END>() -
+                                  commands.front().getProfilingInfo<CL_PROFILING_COMMAND_START>());
+}
 
 // A queue and arenas, for one round at a time. Rounds on different channels overlap.
 class Channel {
@@ -52,39 +43,44 @@ class Channel {
     input_.Reserve(round.sizes().input, round.upload().staged_bytes());
     output_.Reserve(round.sizes().output, round.download().staged_bytes());
     scratch_.Reserve(round.sizes().scratch, 0);
-    upload_ = compute_ = download_ = {};
-    launches_ = static_cast<int>(dispatches.size());
+    commands_.clear();
 
     round.WriteInput(input_.staging());
-    const std::span<const Route::Transfer> up = round.upload().transfers();
-    for (size_t i = 0; i < up.size(); ++i) {
-      queue_.enqueueWriteBuffer(input_.buffer(), CL_FALSE, up[i].offset, up[i].bytes,
-                                up[i].Host(input_.staging()), nullptr,
-                                upload_.EventFor(i, up.size()));
+    for (const Route::Transfer& up : round.upload().transfers()) {
+      queue_.enqueueWriteBuffer(input_.buffer(), CL_FALSE, up.offset, up.bytes,
+                                up.Host(input_.staging()), &awaited_, NextEvent());
     }
-    for (size_t i = 0; i < dispatches.size(); ++i) {
-      Enqueue(dispatches[i], compute_.EventFor(i, dispatches.size()));
-    }
-    const std::span<const Route::Transfer> down = round.download().transfers();
-    for (size_t i = 0; i < down.size(); ++i) {
-      queue_.enqueueReadBuffer(output_.buffer(), CL_FALSE, down[i].offset, down[i].bytes,
-                               down[i].Host(output_.staging()), nullptr,
-                               download_.EventFor(i, down.size()));
+    for (const Gpu::Dispatch& dispatch : dispatches) Enqueue(dispatch);
+    for (const Route::Transfer& down : round.download().transfers()) {
+      queue_.enqueueReadBuffer(output_.buffer(), CL_FALSE, down.offset, down.bytes,
+                               down.Host(output_.staging()), &awaited_, NextEvent());
     }
     queue_.flush();
   }
 
-  // A command that failed has no times, so asking for them is also the check.
   RunReport Land(const Round& round) {
-    download_.last.wait();
-    const RunReport report = {upload_.duration(), compute_.duration(), download_.duration(),
-                              launches_};
+    cl::WaitForEvents(commands_);  // It throws if any of them failed.
+    const std::span all(commands_);
+    const size_t uploads = round.upload().transfers().size();
+    const size_t downloads = round.download().transfers().size();
+    const std::span launches = all.subspan(uploads, all.size() - uploads - downloads);
+    const RunReport report = {Duration(all.first(uploads)), Duration(launches),
+                              Duration(all.last(downloads)), static_cast<int>(launches.size())};
     round.ReadOutput(output_.staging());
     return report;
   }
 
  private:
-  void Enqueue(const Gpu::Dispatch& dispatch, cl::Event* event) {
+  // A queue may go on after a command has failed. A kernel would then follow an earlier round's
+  // records, or a download give its bytes to this round's caller. So each command has an event, and
+  // depends on the one before.
+  cl::Event* NextEvent() {
+    awaited_.clear();
+    if (!commands_.empty()) awaited_.push_back(commands_.back());
+    return &commands_.emplace_back();
+  }
+
+  void Enqueue(const Gpu::Dispatch& dispatch) {
     auto& executable = static_cast<OpenClExecutable&>(*dispatch.executable);
     const Round::Launch& launch = *dispatch.launch;
     const std::lock_guard lock(executable.mutex);
@@ -98,17 +94,15 @@ class Channel {
     kernel.setArg(6, cl_int{launch.record_count});
     const size_t group_size = launch.program.group_size;
     queue_.enqueueNDRangeKernel(kernel, cl::NullRange, {launch.groups * group_size}, {group_size},
-                                nullptr, event);
+                                &awaited_, NextEvent());
   }
 
   cl::CommandQueue queue_;
   OpenClArena input_{queue_, CL_MEM_READ_ONLY};
   OpenClArena output_{queue_, CL_MEM_WRITE_ONLY};
   OpenClArena scratch_{queue_, CL_MEM_READ_WRITE};
-  Span upload_;
-  Span compute_;
-  Span download_;
-  int launches_ = 0;
+  std::vector<cl::Event> commands_;
+  std::vector<cl::Event> awaited_;  // By the newest command.
 };
 
 class OpenClGpu final : public Gpu {
@@ -232,9 +226,9 @@ class OpenClGpu final : public Gpu {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Gpu>> OpenOpenCl(const cl::Device& device, bool hardware) {
+absl::StatusOr<std::unique_ptr<Gpu>> OpenOpenCl(cl_device_id device, bool hardware) {
   try {
-    return std::make_unique<OpenClGpu>(device, hardware);
+    return std::make_unique<OpenClGpu>(cl::Device(device, /*retainObject=*/true), hardware);
   } catch (const cl::Error& error) {
     return absl::UnavailableError(Describe(error));
   }

@@ -3,10 +3,20 @@
 #include <utility>
 
 namespace opserve {
+namespace {
+
+// If the bindings' own query fails to retain the context, it releases it all the same.
+cl::Context ContextOf(const cl::CommandQueue& queue) {
+  cl_context context = nullptr;
+  queue.getInfo(CL_QUEUE_CONTEXT, &context);
+  return cl::Context(context, /*retainObject=*/true);
+}
+
+}  // namespace
 
 PinnedMemory::PinnedMemory(cl::CommandQueue queue, size_t bytes)
     : queue_(std::move(queue)),
-      buffer_(queue_.getInfo<CL_QUEUE_CONTEXT>(), CL_MEM_ALLOC_HOST_PTR, bytes),
+      buffer_(ContextOf(queue_), CL_MEM_ALLOC_HOST_PTR, bytes),
       data_(queue_.enqueueMapBuffer(buffer_, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes)) {}
 
 PinnedMemory::~PinnedMemory() {
@@ -40,7 +50,7 @@ bool PinnedBlocks::Pin(HostBlock& block) {
 void OpenClArena::Reserve(size_t bytes, size_t staged_bytes) {
   if (capacity_ == 0 || bytes > capacity_) {
     capacity_ = 0;
-    buffer_ = cl::Buffer(queue_.getInfo<CL_QUEUE_CONTEXT>(), access_, ArenaCapacity(bytes));
+    buffer_ = cl::Buffer(ContextOf(queue_), access_, ArenaCapacity(bytes));
     capacity_ = ArenaCapacity(bytes);
   }
   if (staged_bytes > staging_capacity_) {
