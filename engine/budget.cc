@@ -36,7 +36,7 @@ absl::Status Budget::CheckRoom(size_t bytes, int64_t total) const {
     const size_t reserve = limit_ / 16;
     // One that needs the reserve as well could otherwise never run.
     const bool leaves_reserve = bytes > kSmall && held > reserve;
-    return held + bytes + (leaves_reserve ? reserve : 0) <= limit_;
+    return held + bytes + (leaves_reserve ? reserve + overhead_ : 0) <= limit_;
   };
   if (fits(total) || fits(total + Gathered())) return absl::OkStatus();
   return Error(absl::StatusCode::kUnavailable,

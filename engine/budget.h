@@ -29,6 +29,9 @@ class Budget {
 
   void GiveBack(size_t bytes) { Add(-static_cast<int64_t>(bytes)); }
 
+  // Memory that is measured instead of counted. Large requests leave room for it too.
+  void SetOverhead(size_t bytes) { overhead_ = bytes; }
+
  private:
   absl::Status CheckRoom(size_t bytes, int64_t total) const;
   int64_t Gathered() const;
@@ -36,6 +39,7 @@ class Budget {
 
   const size_t limit_;
   const int64_t most_gathered_;
+  std::atomic<size_t> overhead_ = 0;
   alignas(128) std::atomic<int64_t> total_ = 0;
   Sharded<std::atomic<int64_t>> gathered_;
 };

@@ -10,7 +10,7 @@ add_library(opserve_server STATIC
   address.cc bus_guard.cc call.cc call_queue.cc flags.cc http_server.cc infer.cc log.cc methods.cc
   metrics.cc model_names.cc pipelines.cc plan.cc plan_cache.cc queries.cc reception.cc response.cc
   rpc_server.cc shared_memory.cc shared_tensors.cc tallies.cc tls.cc tokens.cc typed_contents.cc
-  porters.cc upkeep.cc warden.cc warm_up.cc)
+  porters.cc turnstile.cc upkeep.cc warden.cc warm_up.cc)
 target_compile_definitions(opserve_server PUBLIC OPSERVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(opserve_server
   PUBLIC opserve_engine opserve_proto absl::flat_hash_map absl::flat_hash_set absl::statusor

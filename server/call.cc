@@ -31,6 +31,10 @@ grpc::Status ToGrpc(const absl::Status& status) {
 
 }  // namespace
 
+absl::Status TooManyMessages() {
+  return absl::UnavailableError("overloaded: too many messages are arriving at once; retry later");
+}
+
 Call::Call(Reception& reception, CallQueue& queue, int method_index)
     : reception_(reception),
       queue_(queue),
@@ -54,15 +58,37 @@ void Call::Arrived(bool ok, Lock& lock) {
   deadline_ = DeadlineOf(context_);
   lock.unlock();
   Await(reception_, queue_, method_index_);
-  const absl::Status welcome = reception_.Admit(*this, method_, context_);
-  if (!welcome.ok()) reception_.door().on_refusal(context_, welcome);
+  absl::Status welcome = reception_.Admit(*this, method_, context_);
   lock.lock();
   admitted_ = welcome.ok();
-  if (!admitted_) outcome_ = welcome;
   started_ = true;
+  if (admitted_ && method_.frequent && reception_.turnstile().engaged()) welcome = JoinTurnstile();
+  if (welcome.ok()) return;
+  reception_.door().on_refusal(context_, welcome);
+  outcome_ = welcome;
+}
+
+absl::Status Call::JoinTurnstile() {
+  using enum Turnstile::Entry;
+  const Turnstile::Entry entry = reception_.turnstile().Enter(context_.peer(), queue_, turn_came_);
+  if (entry == kRefused) return TooManyMessages();
+  has_turn_ = entry != kFree;
+  if (entry == kLater) {
+    started_ = false;
+    ++pending_;
+  }
+  return absl::OkStatus();
+}
+
+void Call::TurnCame(bool /*ok*/, Lock& /*lock*/) { started_ = true; }
+
+void Call::LeaveTurnstile(bool message_was_small) {
+  if (std::exchange(has_turn_, false))
+    reception_.turnstile().Leave(context_.peer(), message_was_small);
 }
 
 void Call::Read(bool ok, Lock& lock) {
+  LeaveTurnstile(ok && message_.Length() <= reception_.window_bytes());
   reading_since_.reset();
   if (!ok || cancelled_ || outcome_) {
     message_.Clear();
@@ -135,6 +161,7 @@ void Call::Advance(Lock lock) {
     StartWrite();
   }
   if (!finished_ || pending_ > 0) return;
+  LeaveTurnstile(false);  // It was cancelled before it could read.
   lock.unlock();
   Reception& reception = reception_;
   if (admitted_) reception.Dismiss(*this);

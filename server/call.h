@@ -15,6 +15,8 @@ namespace opserve {
 
 class Reception;
 
+absl::Status TooManyMessages();
+
 // One gRPC call. A unary one is a stream that ends after one request, so that it too can be refused
 // before its message is read.
 //
@@ -81,9 +83,13 @@ class Call {
   Call(Reception& reception, CallQueue& queue, int method_index);
 
   void Arrived(bool ok, Lock& lock);
+  void TurnCame(bool ok, Lock& lock);
   void Read(bool ok, Lock& lock);
   void Written(bool ok, Lock& lock);
   void Done(bool ok, Lock& lock);
+
+  absl::Status JoinTurnstile();
+  void LeaveTurnstile(bool message_was_small);
 
   // Starts every operation that is due, or deletes the call.
   void Advance(Lock lock);
@@ -100,6 +106,7 @@ class Call {
   Clock::time_point deadline_;
   std::atomic<bool> cancelled_ = false;
   Step<&Call::Arrived> arrived_{*this};
+  Step<&Call::TurnCame> turn_came_{*this};
   Step<&Call::Read> read_{*this};
   Step<&Call::Written> written_{*this};
   Step<&Call::Done> done_{*this};
@@ -108,6 +115,7 @@ class Call {
   int pending_ = 1;   // Steps that have yet to end.
   bool started_ = false;
   bool admitted_ = false;
+  bool has_turn_ = false;  // From the turnstile.
   bool handling_ = false;  // Nothing starts meanwhile, so that the next read goes before the write.
   bool finished_ = false;
   bool has_written_ = false;

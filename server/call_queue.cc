@@ -34,7 +34,10 @@ void CallQueue::Stop() {
 }
 
 void CallQueue::Run(Operation& operation) {
-  if (own_queue == this) return operation.Proceed(true);
+  own_queue == this ? operation.Proceed(true) : Post(operation);
+}
+
+void CallQueue::Post(Operation& operation) {
   const std::lock_guard lock(mailbox_.mutex);
   mailbox_.waiting.push_back(&operation);
   if (mailbox_.waiting.size() == 1) {

@@ -36,6 +36,7 @@ class CallQueue {
   // Has `operation` proceed on the queue's thread: at once if this is it. So a device's thread
   // never writes to a socket, and a whole batch costs one wake-up.
   void Run(Operation& operation);
+  void Post(Operation& operation);  // The same, but never at once.
 
  private:
   struct Mailbox final : Operation {

@@ -39,8 +39,8 @@ struct Method {
   std::string path;
   std::function<void(Exchange&)> handle;  // It must not block.
   bool streaming = false;                 // With one response for each request.
-  bool frequent = false;
-  bool open = false;  // A health check, which needs no token.
+  bool frequent = false;                  // Unary, and perhaps with large messages.
+  bool open = false;                      // A health check, which needs no token.
 };
 
 }  // namespace opserve

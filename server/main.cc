@@ -8,6 +8,7 @@
 #include <google/protobuf/stubs/logging.h>
 #endif
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <memory>
@@ -35,11 +36,12 @@ namespace {
 
 using enum Severity;
 
-void TuneProcess() {
+void TuneProcess(const Flags& flags) {
   // By default glibc gives each large block back to the kernel, and the next tensor then pays for
   // a fault on every page. 32 MiB is the highest threshold that it takes.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_TRIM_THRESHOLD,
+          static_cast<int>(std::min<size_t>(flags.max_inflight_bytes / 16, 256 << 20)));
   // Debian builds Abseil with this on, which slows every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   std::signal(SIGPIPE, SIG_IGN);
@@ -92,7 +94,7 @@ absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const Flags& flags, Metrics&
                                    const absl::StatusOr<RunReport>& report) {
     if (report.ok()) metrics.RecordBatch(device.backend, jobs, *report);
   };
-  BlockPool::Shared().SetLimit(flags.max_inflight_bytes);
+  BlockPool::Shared().SetLimit(flags.max_inflight_bytes / 2);
   ASSIGN_OR_RETURN(std::vector<Device> devices, ChooseDevices(flags.backends));
   ASSIGN_OR_RETURN(devices, KeepGpus(std::move(devices), flags.gpus));
   ASSIGN_OR_RETURN(
@@ -148,7 +150,7 @@ absl::Status Compile(const Pipeline& pipeline, Engine& engine) {
 
 absl::Status Serve(const Flags& flags) {
   const sigset_t stop_signals = BlockStopSignals();
-  TuneProcess();
+  TuneProcess(flags);
   SilenceLibraries();
   Log(kInfo, fmt::format("Starting opserved {}", OPSERVE_VERSION));
 

@@ -43,13 +43,18 @@ Reception::Reception(std::vector<Method> methods, Budget& budget, Door door)
       budget_(budget),
       door_(std::move(door)),
       most_calls_(MostCalls(budget)),
-      porters_((UsableCores() + 1) / 2) {
+      porters_((UsableCores() + 1) / 2),
+      turnstile_(std::max<size_t>(budget.limit() / 4 / window_bytes(), 64)) {
   std::string_view service;
   for (const Method& method : methods_) {
     if (std::exchange(service, ServiceOf(method)) != ServiceOf(method)) services_.emplace_back();
     places_.push_back({&services_.back(), services_.back().size});
     services_.back().Add(method);
   }
+}
+
+size_t Reception::window_bytes() const {
+  return std::clamp<size_t>(budget_.limit() / 2048, 64 << 10, 4 << 20);
 }
 
 void Reception::RegisterWith(grpc::ServerBuilder& builder) {

@@ -16,6 +16,7 @@
 #include "engine/sharded.h"
 #include "server/call.h"
 #include "server/porters.h"
+#include "server/turnstile.h"
 
 namespace opserve {
 
@@ -32,6 +33,10 @@ class Reception {
 
   // The methods of one gRPC service must be neighbours. Unsent answers count against `budget`.
   Reception(std::vector<Method> methods, Budget& budget, Door door);
+
+  // What a caller may send of a call that is not being read. gRPC asks for the rest of a message
+  // once it is.
+  size_t window_bytes() const;
 
   void RegisterWith(grpc::ServerBuilder& builder);
 
@@ -73,6 +78,7 @@ class Reception {
   void RequestEnded() { --traffic_.mine().requests; }
 
   Porters& porters() { return porters_; }
+  Turnstile& turnstile() { return turnstile_; }
 
  private:
   // Has gRPC hand over each call as a stream of bytes, before any message is read.
@@ -103,6 +109,7 @@ class Reception {
 
   std::atomic<bool> stopping_ = false;
   Porters porters_;
+  Turnstile turnstile_;
   Sharded<Traffic> traffic_;
   alignas(128) std::atomic<int> calls_ = 0;  // Those that await a caller too.
   absl::Mutex mutex_;  // It spins a little before it sleeps, which suits two locks a call.

@@ -28,9 +28,6 @@ using namespace std::chrono_literals;
 // How long a stop waits for callers to hang up. An idle one may not notice for many seconds.
 constexpr auto kHangUpPeriod = 1s;
 
-// What a caller may send of a call that is not being read. gRPC asks for the rest of a message once
-// it is.
-constexpr int kStreamWindowBytes = 2 << 20;
 constexpr int kFrameBytes = 4 << 20;
 constexpr int kWriteBufferBytes = 256 << 10;
 constexpr int kStreamsPerConnection = 1024;
@@ -39,10 +36,10 @@ size_t MaxMessageBytes(const Flags& flags) {
   return std::min(flags.max_request_bytes, kMaxMessageTensorBytes) + kEnvelopeBytes;
 }
 
-void SetTransportOptions(grpc::ServerBuilder& builder, const Flags& flags) {
+void SetTransportOptions(grpc::ServerBuilder& builder, const Flags& flags, size_t window_bytes) {
   // With SO_REUSEPORT, two servers would share a port unnoticed.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindowBytes);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, static_cast<int>(window_bytes));
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kFrameBytes);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kStreamsPerConnection);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, kWriteBufferBytes);
@@ -99,7 +96,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Flags& flags, 
 
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  SetTransportOptions(builder, flags);
+  SetTransportOptions(builder, flags, grpc.reception.window_bytes());
   grpc.reception.RegisterWith(builder);
   ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(flags.tls));
   std::vector<int> ports(flags.listen.size());
