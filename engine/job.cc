@@ -70,7 +70,7 @@ kernels::Buffers Job::BuffersOf(size_t index) const {
 
 std::vector<Tensor> Job::TakeResults() {
   const auto* op = std::get_if<kernels::Suppression>(&stages.back().operation);
-  if (op == nullptr) return outputs;
+  if (op == nullptr) return std::move(outputs);
 
   const Tensor& output = outputs.front();
   TensorInfo info = output.info();

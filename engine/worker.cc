@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kMaxBatchBytes = size_t{16} << 20;
 
 // Waking a lane's thread, and then the caller's.
-constexpr Seconds kHandOverTime{40e-6};
+constexpr Seconds kHandOverTime{100e-6};
 constexpr Seconds kBuildTime{0.5};
 
 // A shorter job stays where it is in any case.
@@ -77,8 +77,8 @@ std::optional<Seconds> Worker::FinishTime(const Job& job, Seconds to_beat) {
 
 void Worker::Add(Job job) {
   if (backend_->LaneFor(job) == Lane::kCaller) {
-    const Clock::time_point now = Clock::now();
-    return Conclude({&job, 1}, now, backend_->Run({&job, 1}));
+    const absl::StatusOr<RunReport> report = backend_->Run({&job, 1});
+    return Conclude({&job, 1}, job.submitted, report.ok() ? report->compute : Seconds{}, report);
   }
   job.expected = Expect(job);
   Enqueue(backend_->IsReadyFor(job) ? QueueFor(job) : unbuilt_, job);
@@ -135,7 +135,7 @@ void Worker::Serve(Runner& runner, Queue& queue) {
       break;
     }
     queue.backlog_seconds -= expected.count();
-    Conclude(*batch, taken, report);
+    Conclude(*batch, taken, Clock::now() - taken, report);
   }
   runner.ended = true;
 }
@@ -186,14 +186,13 @@ bool Worker::Watch(Runner& runner, std::span<const Job> jobs, Seconds limit,
   return !runner.abandoned;
 }
 
-void Worker::Conclude(std::span<Job> batch, Clock::time_point taken,
+void Worker::Conclude(std::span<Job> batch, Clock::time_point taken, Seconds took,
                       const absl::StatusOr<RunReport>& report) {
   if (options_.on_batch) options_.on_batch(device_, batch.size(), report);
   if (report.ok()) {
     Seconds estimate{};
     for (const Job& job : batch) estimate += backend_->Estimate(job);
-    if (estimate > kLeastMeasuredTime)
-      calibration_.Observe(batch.front(), (Clock::now() - taken) / estimate);
+    if (estimate > kLeastMeasuredTime) calibration_.Observe(batch.front(), took / estimate);
   } else if (device_.backend != BackendKind::kCpu) {
     Fail(report.status());
   }

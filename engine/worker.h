@@ -93,7 +93,7 @@ class Worker {
   bool Watch(Runner& runner, std::span<const Job> jobs, Seconds limit,
              const std::function<void()>& work);
 
-  void Conclude(std::span<Job> batch, Clock::time_point taken,
+  void Conclude(std::span<Job> batch, Clock::time_point taken, Seconds took,
                 const absl::StatusOr<RunReport>& report);
   void Fail(const absl::Status& fault);
   void Retry(Job& job);

@@ -1,6 +1,7 @@
 #include "server/call.h"
 
 #include <algorithm>
+#include <ctime>
 #include <iterator>
 #include <string>
 #include <utility>
@@ -15,6 +16,14 @@ constexpr size_t kLargeRequestBytes = size_t{2} << 20;
 
 // What an answer holds besides its bytes.
 constexpr size_t kAnswerOverhead = 512;
+
+// On the same scale as Clock, up to a few milliseconds behind, and several times as quick to read.
+Clock::time_point CoarseNow() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return Clock::time_point(std::chrono::seconds(now.tv_sec) +
+                           std::chrono::nanoseconds(now.tv_nsec));
+}
 
 Clock::time_point DeadlineOf(const grpc::ServerContext& context) {
   if (context.deadline() == std::chrono::system_clock::time_point::max()) {
@@ -176,7 +185,7 @@ void Call::StartWrite() {
   if (!finished_ && !first_is_ready) return;
 
   ++pending_;
-  writing_since_ = Clock::now();
+  writing_since_ = CoarseNow();
   if (requests_.empty()) return stream_.Finish(ToGrpc(*outcome_), written_.tag());
   const grpc::ByteBuffer& response = requests_.front().message;
   if (finished_) return stream_.WriteAndFinish(response, {}, grpc::Status::OK, written_.tag());
@@ -200,7 +209,7 @@ void Call::StartRead() {
     return;
   }
   ++pending_;
-  reading_since_ = Clock::now();
+  reading_since_ = CoarseNow();
   stream_.Read(&message_, read_.tag());
 }
 

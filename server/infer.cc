@@ -48,6 +48,9 @@ class Inference final : public CallQueue::Operation {
       return Proceed(true);
     }
     job->done = [this](absl::StatusOr<Answer> answer) {
+      // The engine has stopped counting the outputs, and the call has yet to begin.
+      if (answer.ok()) handover_bytes_ = entry_->plan->chain.output_bytes();
+      service_.engine.budget().TakeAnyway(handover_bytes_);
       answer_ = std::move(answer);
       exchange_.Resume(*this);
     };
@@ -61,13 +64,19 @@ class Inference final : public CallQueue::Operation {
         answer_ = status;
     }
     entry_->series.Record(answer_, received_);
-    if (answer_.ok()) return exchange_.Reply(Encode(*answer_));
-    LogFailedRequest(id_, entry_->model_name, exchange_.peer(), answer_.status());
-    if (!on_stream_) return exchange_.Reply(answer_.status());
-    exchange_.Reply(EncodeStreamError(entry_->model_name, id_, answer_.status()));
+    absl::StatusOr<grpc::ByteBuffer> response =
+        answer_.ok() ? Encode(*answer_) : Report(answer_.status());
+    service_.engine.budget().GiveBack(handover_bytes_);
+    exchange_.Reply(std::move(response));
   }
 
  private:
+  absl::StatusOr<grpc::ByteBuffer> Report(const absl::Status& error) const {
+    LogFailedRequest(id_, entry_->model_name, exchange_.peer(), error);
+    if (on_stream_) return EncodeStreamError(entry_->model_name, id_, error);
+    return error;
+  }
+
   // Sets `entry_` in any case. The message is freed before the job runs.
   absl::StatusOr<Job> MakeJob(PlanCache& plans) {
     const wire::Message message(exchange_.TakeMessage());
@@ -78,7 +87,7 @@ class Inference final : public CallQueue::Operation {
     if (!service_.serving) return absl::UnavailableError("the server is stopping");
     RETURN_IF_ERROR(entry_->plan.status());
     const Plan& plan = *entry_->plan;
-    RETURN_IF_ERROR(service_.engine.CheckRoomFor(plan.chain));
+    RETURN_IF_ERROR(CheckRoomFor(plan.chain));
     if (plan.chain.output_bytes() > kMaxMessageTensorBytes && !plan.outputs.front().shared) {
       return Error(kResourceExhausted,
                    "the outputs would take {} bytes, past the limit of {} for one message",
@@ -102,6 +111,15 @@ class Inference final : public CallQueue::Operation {
     }
     if (shared_) RETURN_IF_ERROR(shared_->Supply(job));
     return job;
+  }
+
+  absl::Status CheckRoomFor(const Chain& chain) const {
+    absl::Status room = service_.engine.CheckRoomFor(chain);
+    Forecast& forecast = service_.forecast;
+    if (absl::IsUnavailable(room)) forecast.NoteOverload();
+    if (forecast.overloaded() && !absl::IsResourceExhausted(room))
+      forecast.NoteNeed(exchange_.peer(), chain.bytes());
+    return room;
   }
 
   absl::Status ReadEnvelope(const wire::Message& message, PlanCache& plans,
@@ -163,9 +181,10 @@ class Inference final : public CallQueue::Operation {
   Exchange& exchange_;
   const Clock::time_point received_ = Clock::now();
   std::string id_;
+  size_t handover_bytes_ = 0;
   std::shared_ptr<const PlanCache::Entry> entry_;
   std::optional<SharedTensors> shared_;
-  absl::StatusOr<Answer> answer_ = absl::UnknownError("");
+  absl::StatusOr<Answer> answer_;
 };
 
 }  // namespace

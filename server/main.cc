@@ -2,13 +2,11 @@
 #include <absl/synchronization/mutex.h>
 #include <fmt/core.h>
 #include <google/protobuf/stubs/common.h>
-#include <malloc.h>
 #include <sys/resource.h>
 #if GOOGLE_PROTOBUF_VERSION < 4022000
 #include <google/protobuf/stubs/logging.h>
 #endif
 
-#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <memory>
@@ -23,6 +21,7 @@
 #include "engine/resources.h"
 #include "engine/status.h"
 #include "server/flags.h"
+#include "server/heap.h"
 #include "server/http_server.h"
 #include "server/log.h"
 #include "server/metrics.h"
@@ -37,11 +36,7 @@ namespace {
 using enum Severity;
 
 void TuneProcess(const Flags& flags) {
-  // By default glibc gives each large block back to the kernel, and the next tensor then pays for
-  // a fault on every page. 32 MiB is the highest threshold that it takes.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD,
-          static_cast<int>(std::min<size_t>(flags.max_inflight_bytes / 16, 256 << 20)));
+  KeepFreedMemory(flags.max_inflight_bytes);
   // Debian builds Abseil with this on, which slows every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   std::signal(SIGPIPE, SIG_IGN);

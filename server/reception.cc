@@ -77,36 +77,36 @@ void Reception::Await(int method_index, grpc::ServerContext& context, Call::Stre
 
 absl::Status Reception::Admit(Call& call, const Method& method,
                               const grpc::ServerContext& context) {
-  if (!method.open) RETURN_IF_ERROR(door_.authenticate(context));
-  const absl::MutexLock lock(&mutex_);
+  RETURN_IF_ERROR(door_.check(method, context));
+  const std::lock_guard lock(mutex_);
   if (admitted_.size() >= most_calls_) {
     return Error(absl::StatusCode::kUnavailable, "overloaded: {} calls are open; retry later",
                  most_calls_);
   }
   admitted_.insert(&call);
-  any_came_ = true;
+  if (!std::exchange(any_came_, true)) woken_.notify_one();
   return absl::OkStatus();
 }
 
 void Reception::Dismiss(Call& call) {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   admitted_.erase(&call);
 }
 
 void Reception::WithCalls(absl::FunctionRef<void(const Calls&)> visit) {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   visit(admitted_);
 }
 
 bool Reception::FewCallsLeft() {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   return admitted_.size() > most_calls_ / 8 * 7;
 }
 
 bool Reception::AwaitAnyCall(Seconds time) {
   const auto busy = [this] { return any_came_ || !admitted_.empty() || stopping_; };
-  const absl::MutexLock lock(&mutex_);
-  const bool any = mutex_.AwaitWithTimeout(absl::Condition(&busy), absl::Seconds(time.count()));
+  std::unique_lock lock(mutex_);
+  const bool any = woken_.wait_for(lock, time, busy);
   any_came_ = false;
   return any;
 }
@@ -124,8 +124,9 @@ size_t Reception::TakeBytesReceived() {
 }
 
 void Reception::BeginToStop() {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   stopping_ = true;
+  woken_.notify_one();
 }
 
 bool Reception::idle() const {

@@ -2,14 +2,15 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/functional/function_ref.h>
-#include <absl/synchronization/mutex.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/server_builder.h>
 
 #include <atomic>
+#include <condition_variable>
 #include <cstddef>
 #include <deque>
 #include <functional>
+#include <mutex>
 #include <vector>
 
 #include "engine/budget.h"
@@ -25,7 +26,7 @@ namespace opserve {
 class Reception {
  public:
   struct Door {
-    std::function<absl::Status(const grpc::ServerContext&)> authenticate;
+    std::function<absl::Status(const Method&, const grpc::ServerContext&)> check;
 
     // For a call that ends before its handler sees a message.
     std::function<void(const grpc::ServerContext&, const absl::Status&)> on_refusal;
@@ -112,7 +113,8 @@ class Reception {
   Turnstile turnstile_;
   Sharded<Traffic> traffic_;
   alignas(128) std::atomic<int> calls_ = 0;  // Those that await a caller too.
-  absl::Mutex mutex_;  // It spins a little before it sleeps, which suits two locks a call.
+  std::mutex mutex_;
+  std::condition_variable woken_;
   Calls admitted_;
   bool any_came_ = false;
 };

@@ -1,12 +1,12 @@
 #include "server/rpc_server.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
 #include <algorithm>
 #include <functional>
+#include <future>
 #include <list>
 #include <optional>
 #include <thread>
@@ -55,12 +55,17 @@ void SetTransportOptions(grpc::ServerBuilder& builder, const Flags& flags, size_
   }
 }
 
-absl::Status Authenticate(const Tokens* tokens, const grpc::ServerContext& context) {
-  if (tokens == nullptr) return absl::OkStatus();
-  const auto& metadata = context.client_metadata();
-  const auto found = metadata.find("authorization");
-  const grpc::string_ref value = found == metadata.end() ? "" : found->second;
-  return tokens->Check({value.data(), value.size()});
+absl::Status CheckCaller(Service* service, const Tokens* tokens, const Method& method,
+                         const grpc::ServerContext& context) {
+  if (tokens != nullptr && !method.open) {
+    const auto& metadata = context.client_metadata();
+    const auto found = metadata.find("authorization");
+    const grpc::string_ref value = found == metadata.end() ? "" : found->second;
+    RETURN_IF_ERROR(tokens->Check({value.data(), value.size()}));
+  }
+  if (!method.frequent || !service->forecast.overloaded()) return absl::OkStatus();
+  const size_t need = service->forecast.LeastNeed(context.peer());
+  return need == 0 ? absl::OkStatus() : service->engine.budget().CheckRoom(need);
 }
 
 void NoteRefusal(Metrics* metrics, const grpc::ServerContext& context, const absl::Status& status) {
@@ -74,7 +79,7 @@ struct RpcServer::Grpc {
   Grpc(Service& service, const Tokens* tokens)
       : plans(service),
         reception(MethodsOf(service, plans), service.engine.budget(),
-                  {std::bind_front(Authenticate, tokens),
+                  {std::bind_front(CheckCaller, &service, tokens),
                    std::bind_front(NoteRefusal, &service.metrics)}) {}
 
   PlanCache plans;
@@ -125,6 +130,24 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Flags& flags, 
 }
 
 size_t RpcServer::TakeBytesReceived() { return grpc_->reception.TakeBytesReceived(); }
+
+void RpcServer::OnEachQueue(void (*task)()) {
+  struct Errand final : CallQueue::Operation {
+    void Proceed(bool /*ok*/) override {
+      task();
+      std::promise(std::move(done)).set_value();  // The errand may be gone before this returns.
+    }
+    void (*task)() = nullptr;
+    std::promise<void> done;
+  };
+  for (CallQueue& queue : grpc_->queues) {
+    Errand errand;
+    errand.task = task;
+    const std::future<void> done = errand.done.get_future();
+    queue.Post(errand);
+    done.wait();
+  }
+}
 
 RpcServer::~RpcServer() {
   if (!grpc_->server) return;

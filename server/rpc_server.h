@@ -26,6 +26,9 @@ class RpcServer {
   // Since the last time that it was asked.
   size_t TakeBytesReceived();
 
+  // Calls `task` on each queue's thread, and waits for them.
+  void OnEachQueue(void (*task)());
+
   // With the ports that were bound.
   const std::vector<std::string>& addresses() const { return addresses_; }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "engine/engine.h"
+#include "server/forecast.h"
 #include "server/metrics.h"
 #include "server/pipelines.h"
 #include "server/shared_memory.h"
@@ -21,6 +22,7 @@ struct Service {
   SharedMemory& shared_memory;
   std::span<const Pipeline> pipelines;
   bool require_gpu = false;
+  Forecast forecast;
   std::atomic<bool> serving = false;  // From when gRPC serves until it begins to stop.
 };
 

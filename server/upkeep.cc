@@ -1,10 +1,9 @@
 #include "server/upkeep.h"
 
-#include <malloc.h>
-
 #include <utility>
 
 #include "engine/block_pool.h"
+#include "server/heap.h"
 #include "server/log.h"
 
 namespace opserve {
@@ -39,7 +38,10 @@ void Upkeep::GiveMemoryBack() {
   if (rpc_.TakeBytesReceived() > kQuietBytes) last_activity_ = now;
   if (now - last_activity_ < kIdleTime) return;
   last_activity_ = Clock::time_point::max();
-  malloc_trim(0);
+  KeepFreedMemory(0);
+  rpc_.OnEachQueue(TrimOwnHeap);
+  TrimHeap();
+  KeepFreedMemory(flags_.max_inflight_bytes);
 }
 
 }  // namespace opserve

@@ -1,22 +1,20 @@
 #include "server/warden.h"
 
-#include <malloc.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <fstream>
 #include <functional>
 #include <span>
 #include <utility>
 #include <vector>
+
+#include "server/heap.h"
 
 namespace opserve {
 namespace {
 
 using namespace std::chrono_literals;
 
-// A message that takes less than this to arrive is never refused.
 constexpr auto kRound = 10ms;
+constexpr auto kPromptTime = 15ms;  // A message that arrives within it is not refused.
 constexpr auto kRestingRound = 500ms;
 constexpr auto kTrimInterval = 250ms;
 constexpr auto kStallTime = 5s;
@@ -24,20 +22,6 @@ constexpr int kCalmRounds = 10;  // Before the turnstile widens.
 
 // For connections, calls and caches.
 constexpr size_t kSlackBytes = size_t{16} << 20;
-
-// gRPC does not say what it holds, but it takes it all from malloc, and large tensors do not.
-size_t HeapInUse() {
-  const struct mallinfo2 heap = mallinfo2();
-  return heap.uordblks + heap.hblkhd;
-}
-
-size_t PrivateResidentBytes() {
-  size_t size = 0;
-  size_t resident = 0;
-  size_t shared = 0;
-  std::ifstream("/proc/self/statm") >> size >> resident >> shared;
-  return (resident - shared) * getpagesize();
-}
 
 }  // namespace
 
@@ -60,11 +44,11 @@ void Warden::Patrol(const std::stop_token& stop) {
     }
     std::this_thread::sleep_for(kRound);
     const size_t resident = PrivateResidentBytes();
-    // Measuring the heap locks it, so it waits until it could matter.
+    // gRPC does not say what it holds, but the heap does. It is asked only when that could matter.
     const size_t buffered =
         resident < allowance_ / 4 * 3 ? 0 : std::max(HeapInUse(), resting_heap_) - resting_heap_;
     budget.SetOverhead(std::min(buffered, allowance_));
-    if (resident > resting_resident_ + budget.limit() / 4 * 5) TrimHeap();
+    if (resident > resting_resident_ + budget.limit() / 4 * 5) TrimNowAndThen();
     if (buffered > allowance_ || budget.held() > budget.limit() / 2 || reception_.FewCallsLeft() ||
         turnstile.HasWaiting()) {
       Relieve(buffered);
@@ -78,9 +62,9 @@ void Warden::Patrol(const std::stop_token& stop) {
 }
 
 // Each thread's part of the heap keeps what it once needed, and together they can pass the limit.
-void Warden::TrimHeap() {
+void Warden::TrimNowAndThen() {
   if (Clock::now() < last_trim_ + kTrimInterval) return;
-  malloc_trim(0);
+  TrimHeap();
   last_trim_ = Clock::now();
 }
 
@@ -101,7 +85,7 @@ void Warden::Relieve(size_t buffered_bytes) {
       } else if (waits.to_read < now - kStallTime) {
         if (call->streaming() ? end_slow_streams : end_slow_calls)
           call->StopReading(TooManyMessages());
-      } else if (waits.to_read < now - kRound) {
+      } else if (waits.to_read < now - kPromptTime) {
         arriving.emplace_back(waits.to_read, call);
       }
     }

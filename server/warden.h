@@ -17,7 +17,7 @@ class Warden {
 
  private:
   void Patrol(const std::stop_token& stop);
-  void TrimHeap();
+  void TrimNowAndThen();
   void Relieve(size_t buffered_bytes);
 
   Reception& reception_;

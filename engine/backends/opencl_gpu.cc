@@ -17,11 +17,18 @@ struct OpenClExecutable final : Gpu::Executable {
   cl::Kernel kernel;
 };
 
-// From the start of the first of some commands to the end of the last.
+// From the start of the first of some commands to the end of the last. While other threads use it,
+// NVIDIA's driver may not have the times even of commands that have ended. That is no fault.
 Seconds Duration(std::span<const cl::Event> commands) {
   if (commands.empty()) return {};
-  return std::chrono::nanoseconds(commands.back().getProfilingInfo<CL_PROFILING_COMMAND_END>() -
-                                  commands.front().getProfilingInfo<CL_PROFILING_COMMAND_START>());
+  try {
+    return std::chrono::nanoseconds(
+        commands.back().getProfilingInfo<CL_PROFILING_COMMAND_END>() -
+        commands.front().getProfilingInfo<CL_PROFILING_COMMAND_START>());
+  } catch (const cl::Error& error) {
+    if (error.err() != CL_PROFILING_INFO_NOT_AVAILABLE) throw;
+    return {};
+  }
 }
 
 // A queue and arenas, for one round at a time. Rounds on different channels overlap.

@@ -9,7 +9,7 @@ target_link_libraries(opserve_test_callers PUBLIC opserve_proto opserve_referenc
                                                   fmt::fmt GTest::gmock)
 
 opserve_add_test(server_test
-  SOURCES pipelines_test.cc protocol_test.cc serving_test.cc shared_memory_test.cc startup_test.cc
+  SOURCES overload_test.cc pipelines_test.cc protocol_test.cc serving_test.cc shared_memory_test.cc startup_test.cc
   LIBRARIES opserve_server opserve_test_callers opserve_test_server)
 
 add_executable(soak soak.cc)
