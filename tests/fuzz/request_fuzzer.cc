@@ -192,7 +192,7 @@ class Server {
   const std::unique_ptr<Engine> engine_ =
       Engine::Start({FindCpu()}, {.max_request_bytes = BlockPool::kSmallestBlock - 1,
                                   .max_inflight_bytes = 4 * BlockPool::kSmallestBlock,
-                                  .max_work = 1 << 21})
+                                  .max_work = 1 << 25})
           .value();
   Metrics metrics_;
   SharedMemory memory_{{.allowed = true}};
