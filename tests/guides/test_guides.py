@@ -1,4 +1,5 @@
-"""Runs the commands that the guides in docs/ show, and compares with PyTorch and torchvision.
+"""Runs the commands that the README and the guides show, and compares with PyTorch and torchvision.
+Also holds the reference pages to the programs.
 
 Needs only NumPy, since make_expected.py has saved their results. On a GPU:
 
@@ -24,6 +25,17 @@ PRINTED_TOLERANCE = SOFTMAX_TOLERANCE + 1e-5  # Both numbers are also rounded to
 CONSOLE_BLOCK = re.compile(r"^```console\n(.*?)^```", re.MULTILINE | re.DOTALL)
 COMMAND_AND_OUTPUT = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", re.MULTILINE)
 FRACTION = re.compile(r"-?\d+\.\d+")
+
+
+def page(name: str) -> str:
+    return (ROOT / "docs" / name).read_text("utf-8")
+
+
+def first_column(text: str, heading: str) -> set[str]:
+    """What is written as code there, in every table whose first column has this heading."""
+    tables = re.findall(rf"(?m)^\| {heading} \|.*\n((?:\|.*\n)+)", text)
+    cells = [row.split(" | ")[0] for table in tables for row in table.splitlines()]
+    return {code for cell in cells for code in re.findall("`(.*?)`", cell)}
 
 
 class Guides(unittest.TestCase):
@@ -85,13 +97,46 @@ class Guides(unittest.TestCase):
 
     def follow(self, guide: str) -> dict[str, np.ndarray]:
         """Runs the guide's commands, checks what they print, and returns the arrays they saved."""
-        transcript = "".join(CONSOLE_BLOCK.findall((ROOT / "docs" / guide).read_text("utf-8")))
+        transcript = "".join(CONSOLE_BLOCK.findall(page(guide)))
         for command, shown in COMMAND_AND_OUTPUT.findall(transcript):
             if command.endswith("&"):
                 self.start_server(command.removesuffix("&"))
             else:
                 self.expect_output(command, shown)
         return {file.stem: np.load(file) for file in self.top.glob("build/*.npy")}
+
+    def test_readme(self) -> None:
+        assert "opserve call" in "".join(CONSOLE_BLOCK.findall(page("../README.md")))
+        self.follow("../README.md")
+
+    def test_the_operator_reference_is_the_catalogue(self) -> None:
+        self.start_server("build/bin/opserved")
+        listing = self.launch("build/bin/opserve ops").communicate()[0]
+        operators, chain_attributes = (
+            set(re.findall(r"(?m)^  (\w+(?:\(.*?\))?)  ", part))
+            for part in listing.split("Every operator on x also takes")
+        )
+        assert "softmax(axis=-1, beta=1)" in operators
+        reference = page("operators.md")
+        assert first_column(reference, "Operator") == operators
+        attributes = {name for op in operators for name in re.findall(r"(?:\(|, )(\w+)", op)}
+        assert chain_attributes <= first_column(reference, "Attribute")
+        assert first_column(reference, "Attribute") <= attributes | chain_attributes
+
+    def test_the_table_of_flags_is_the_help(self) -> None:
+        printed = self.launch("build/bin/opserved --help").communicate()[0]
+        flags = set(re.findall(r"(?m)^ +(?:-h, ?)?(--[\w-]+)", printed))
+        assert {cell.split()[0] for cell in first_column(page("server.md"), "Flag")} == flags
+
+    def test_links_lead_somewhere(self) -> None:
+        for file in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+            for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", file.read_text("utf-8")):
+                target = file.parent / path if path else file
+                assert target.exists(), f"{file.name}: {path}"
+                if anchor:
+                    titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+                    anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                    assert anchor in anchors, f"{file.name}: {path}#{anchor}"
 
     def test_classification(self) -> None:
         saved = self.follow("classification.md")
