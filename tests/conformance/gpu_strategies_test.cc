@@ -220,6 +220,9 @@ TEST_P(EveryKernel, Selections) {
     Check({fmt::format("top_k(k={}, axis=0)", k), Array::Uniform({3301, 5}, -9, 9)});
   }
   Check({"argmax(axis=0)", Array::Uniform({25'001, 5}, -9, 9)});
+  for (const int k : {1, 5, 70}) {
+    Check({fmt::format("top_k(k={})", k), Array::Uniform({3, 1101}, -9, 9, {kInt8, 0.1F, 0})});
+  }
   for (const int k : {70, 1025}) Check({fmt::format("top_k(k={})", k), Array::Filled({1101}, 2)});
 }
 

@@ -109,7 +109,7 @@ TEST_P(RoiPool, SubnormalCellsKeepTheirBits) {
 }
 
 TEST_P(RoiPool, BinsOfMoreThan65535Cells) {
-  for (const auto& [height, width] : {std::pair{300, 310}, {1, 70'001}, {70'001, 1}}) {
+  for (const auto& [height, width] : {std::pair{300, 310}, {800, 810}, {1, 70'001}, {70'001, 1}}) {
     const RoiCase roi = {
         .images = 1, .height = height, .width = width, .pooled_h = 1, .pooled_w = 1};
     const Box whole = {0, 0, 0, static_cast<float>(width), static_cast<float>(height)};
