@@ -12,6 +12,7 @@ bool Batcher::Add(Job& job) {
     if (closed_) return false;
     auto& batch = open_.try_emplace(job.chain.key(), batches_.end()).first->second;
     if (batch == batches_.end() || batch->second.bytes + bytes > max_batch_bytes_ ||
+        batch->second.work + job.work > kMaxBatchWork ||
         batch->second.jobs.size() == max_batch_jobs_) {
       batch = batches_.emplace(due, Batch{});
     } else if (due < batch->first) {
@@ -20,6 +21,7 @@ bool Batcher::Add(Job& job) {
       batch = batches_.insert(std::move(node));
     }
     batch->second.bytes += bytes;
+    batch->second.work += job.work;
     batch->second.jobs.push_back(std::move(job));
   }
   changed_.notify_one();

@@ -22,7 +22,11 @@ class Batcher {
   // overtake others, but cannot starve them.
   static constexpr std::chrono::milliseconds kPriorityStep{10};
 
-  // A batch stays within `max_batch_bytes`, unless its one job is larger.
+  // As Stage::work counts it: some milliseconds. Jobs that are cancelled leave only between
+  // batches.
+  static constexpr double kMaxBatchWork = 1 << 26;
+
+  // A batch stays within these limits, unless its one job is larger.
   explicit Batcher(size_t max_batch_bytes, size_t max_batch_jobs = SIZE_MAX)
       : max_batch_bytes_(max_batch_bytes), max_batch_jobs_(max_batch_jobs) {}
 
@@ -42,6 +46,7 @@ class Batcher {
   struct Batch {
     std::vector<Job> jobs;
     size_t bytes = 0;
+    double work = 0;
   };
 
   using Batches = std::multimap<Clock::time_point, Batch>;  // By their first job to be due.

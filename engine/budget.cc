@@ -33,10 +33,9 @@ absl::Status Budget::Take(size_t bytes) {
 absl::Status Budget::CheckRoom(size_t bytes, int64_t total) const {
   const auto fits = [&](int64_t signed_held) {
     const size_t held = std::max<int64_t>(signed_held, 0);
-    const size_t reserve = limit_ / 16;
     // One that needs the reserve as well could otherwise never run.
-    const bool leaves_reserve = bytes > kSmall && held > reserve;
-    return held + bytes + (leaves_reserve ? reserve + overhead_ : 0) <= limit_;
+    const bool leaves_reserve = bytes > kSmall && held > reserve();
+    return held + bytes + (leaves_reserve ? reserve() + overhead_ : 0) <= limit_;
   };
   if (fits(total) || fits(total + Gathered())) return absl::OkStatus();
   return Error(absl::StatusCode::kUnavailable,

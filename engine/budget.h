@@ -18,7 +18,9 @@ class Budget {
 
   size_t limit() const { return limit_; }
   size_t held() const;
-  bool full() const { return total_ >= static_cast<int64_t>(limit_); }  // Nearly exact, and quick.
+
+  // Nearly exact, and quick.
+  bool down_to_reserve() const { return total_ >= static_cast<int64_t>(limit_ - reserve()); }
 
   // UNAVAILABLE if there is no room now. Large requests leave some for small ones.
   absl::Status CheckRoom(size_t bytes) const;
@@ -33,6 +35,7 @@ class Budget {
   void SetOverhead(size_t bytes) { overhead_ = bytes; }
 
  private:
+  size_t reserve() const { return limit_ / 16; }
   absl::Status CheckRoom(size_t bytes, int64_t total) const;
   int64_t Gathered() const;
   void Add(int64_t bytes);

@@ -7,7 +7,7 @@ find_package(gRPC CONFIG REQUIRED)
 
 set(generated_dir ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated_dir})
-foreach(schema inference admin health)
+foreach(schema inference admin health reflection)
   set(stem ${generated_dir}/proto/${schema})
   set(outputs ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
   add_custom_command(

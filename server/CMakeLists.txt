@@ -15,8 +15,7 @@ target_compile_definitions(opserve_server PUBLIC OPSERVE_VERSION="${PROJECT_VERS
 target_link_libraries(opserve_server
   PUBLIC opserve_engine opserve_proto absl::flat_hash_map absl::flat_hash_set absl::statusor
          fmt::fmt prometheus-cpp::core
-  PRIVATE absl::strings absl::time civetweb::civetweb CLI11::CLI11
-          gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::SSL spdlog::spdlog)
+  PRIVATE absl::strings absl::time civetweb::civetweb CLI11::CLI11 nlohmann_json::nlohmann_json OpenSSL::SSL spdlog::spdlog)
 # A current gRPC and Abseil deprecate calls here whose replacements Debian 12's lack.
 set_source_files_properties(reception.cc tls.cc PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
 

@@ -14,6 +14,8 @@ namespace {
 // Copying one this large would hold up the other calls of the queue.
 constexpr size_t kLargeRequestBytes = size_t{2} << 20;
 
+constexpr size_t kSlowBytesPerMicrosecond = 10;
+
 // What an answer holds besides its bytes.
 constexpr size_t kAnswerOverhead = 512;
 
@@ -65,6 +67,7 @@ void Call::Arrived(bool ok, Lock& lock) {
     return;
   }
   deadline_ = DeadlineOf(context_);
+  checked_ = CoarseNow();
   lock.unlock();
   Await(reception_, queue_, method_index_);
   absl::Status welcome = reception_.Admit(*this, method_, context_);
@@ -72,9 +75,7 @@ void Call::Arrived(bool ok, Lock& lock) {
   admitted_ = welcome.ok();
   started_ = true;
   if (admitted_ && method_.frequent && reception_.turnstile().engaged()) welcome = JoinTurnstile();
-  if (welcome.ok()) return;
-  reception_.door().on_refusal(context_, welcome);
-  outcome_ = welcome;
+  if (!welcome.ok()) Refuse(welcome);
 }
 
 absl::Status Call::JoinTurnstile() {
@@ -96,9 +97,24 @@ void Call::LeaveTurnstile(bool message_was_small) {
     reception_.turnstile().Leave(context_.peer(), message_was_small);
 }
 
+// A stream may outlive its token.
+void Call::CheckAgain() {
+  const Clock::time_point now = CoarseNow();
+  if (outcome_ || now < checked_ + std::chrono::seconds(1)) return;
+  checked_ = now;
+  if (const absl::Status status = reception_.door().check(method_, context_); !status.ok())
+    Refuse(status);
+}
+
+void Call::Refuse(const absl::Status& status) {
+  outcome_ = status;
+  reception_.door().on_refusal(context_, status);
+}
+
 void Call::Read(bool ok, Lock& lock) {
   LeaveTurnstile(ok && message_.Length() <= reception_.window_bytes());
   reading_since_.reset();
+  if (ok && method_.streaming) CheckAgain();
   if (!ok || cancelled_ || outcome_) {
     message_.Clear();
     if (!outcome_) {
@@ -110,6 +126,7 @@ void Call::Read(bool ok, Lock& lock) {
   Request& request = requests_.emplace_back(*this);
   request.owed_bytes = request.message.Length();
   owed_bytes_ += request.owed_bytes;
+  last_was_small_ = request.owed_bytes <= reception_.window_bytes();
   reception_.RequestBegan(request.owed_bytes);
   if (!method_.streaming) outcome_ = absl::OkStatus();
 
@@ -204,8 +221,9 @@ void Call::StartRead() {
     outcome_ = absl::UnavailableError("the server is stopping");
     return;
   }
-  if (requests_.size() >= kMostOwedAnswers || owed_bytes_ >= kMostOwedBytes ||
-      (!requests_.empty() && reception_.budget().full())) {
+  const Budget& budget = reception_.budget();
+  if (!requests_.empty() && (requests_.size() >= kMostOwedAnswers || budget.down_to_reserve() ||
+                             owed_bytes_ >= std::min(kMostOwedBytes, budget.limit() / 8))) {
     return;
   }
   ++pending_;
@@ -222,15 +240,19 @@ void Call::DropFirstRequest() {
 
 Call::Waits Call::waits() {
   const std::lock_guard lock(mutex_);
-  return {reading_since_.value_or(Clock::time_point::max()),
-          writing_since_.value_or(Clock::time_point::max())};
+  Waits waits = {reading_since_.value_or(Clock::time_point::max()), Clock::time_point::max(),
+                 last_was_small_};
+  if (writing_since_) {
+    const size_t bytes = requests_.empty() ? 0 : requests_.front().budget_bytes;
+    waits.to_write = *writing_since_ + std::chrono::microseconds(bytes / kSlowBytesPerMicrosecond);
+  }
+  return waits;
 }
 
 void Call::StopReading(const absl::Status& status) {
   Lock lock(mutex_);
   if (!reading_since_ || outcome_) return;
-  outcome_ = status;
-  reception_.door().on_refusal(context_, status);
+  Refuse(status);
   Advance(std::move(lock));
 }
 

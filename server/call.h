@@ -34,13 +34,13 @@ class Call {
 
   // Any thread may call these while the call is admitted.
 
-  // Since when it has waited for its caller; the end of time if it does not.
   struct Waits {
-    Clock::time_point to_read;
-    Clock::time_point to_write;
+    Clock::time_point to_read;   // Since when; the end of time if it does not wait.
+    Clock::time_point to_write;  // Likewise, but later by what a slow caller needs for the answer.
+    bool for_small_message;      // Going by the one before, on a stream.
   };
   Waits waits();
-  bool streaming() const { return method_.streaming; }
+  const Method& method() const { return method_; }
 
   // Drops a message that is on its way, and ends with `status` once all earlier ones are answered.
   void StopReading(const absl::Status& status);
@@ -88,6 +88,8 @@ class Call {
   void Written(bool ok, Lock& lock);
   void Done(bool ok, Lock& lock);
 
+  void CheckAgain();
+  void Refuse(const absl::Status& status);
   absl::Status JoinTurnstile();
   void LeaveTurnstile(bool message_was_small);
 
@@ -119,6 +121,8 @@ class Call {
   bool handling_ = false;  // Nothing starts meanwhile, so that the next read goes before the write.
   bool finished_ = false;
   bool has_written_ = false;
+  bool last_was_small_ = false;
+  Clock::time_point checked_;            // When the door last let it in.
   std::optional<absl::Status> outcome_;  // Set once no more is to be read.
   std::optional<Clock::time_point> reading_since_;
   std::optional<Clock::time_point> writing_since_;

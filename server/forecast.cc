@@ -20,6 +20,7 @@ bool Forecast::overloaded() const {
 void Forecast::NoteOverload() { overloaded_until_ = Clock::now() + std::chrono::seconds(1); }
 
 void Forecast::NoteNeed(const std::string& peer, size_t bytes) {
+  if (peer.starts_with("unix:")) return;  // gRPC gives all such callers one name.
   const std::lock_guard lock(mutex_);
   if (by_peer_.size() == kMostPeers) by_peer_.clear();
   History& history = by_peer_[peer];

@@ -71,7 +71,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const Address& add
                                                               Service& service) {
   const std::string port = address.ToString();
   auto options = std::to_array<const char*>(
-      {"listening_ports", port.c_str(), "num_threads", "4", "request_timeout_ms", "5000", nullptr});
+      {"listening_ports", port.c_str(), "num_threads", "16", "request_timeout_ms", "800", nullptr});
   const mg_callbacks callbacks{.begin_request = Site::Respond};
   auto site = std::make_unique<Site>();
   site->service = &service;

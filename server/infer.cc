@@ -51,7 +51,9 @@ class Inference final : public CallQueue::Operation {
       // The engine has stopped counting the outputs, and the call has yet to begin.
       if (answer.ok()) handover_bytes_ = entry_->plan->chain.output_bytes();
       service_.engine.budget().TakeAnyway(handover_bytes_);
-      answer_ = std::move(answer);
+      const absl::Status delivered =
+          answer.ok() && shared_ ? shared_->Deliver(answer->outputs) : absl::OkStatus();
+      answer_ = delivered.ok() ? std::move(answer) : delivered;
       exchange_.Resume(*this);
     };
     service_.engine.Submit(*std::move(job));
@@ -59,10 +61,6 @@ class Inference final : public CallQueue::Operation {
 
   void Proceed(bool /*ok*/) override {
     const std::unique_ptr<Inference> self(this);
-    if (answer_.ok() && shared_) {
-      if (const absl::Status status = shared_->Deliver(answer_->outputs); !status.ok())
-        answer_ = status;
-    }
     entry_->series.Record(answer_, received_);
     absl::StatusOr<grpc::ByteBuffer> response =
         answer_.ok() ? Encode(*answer_) : Report(answer_.status());

@@ -12,6 +12,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -143,6 +144,15 @@ absl::Status Compile(const Pipeline& pipeline, Engine& engine) {
   return absl::OkStatus();
 }
 
+// Neither a long job nor a driver that hangs may hold up a stop.
+void ExitAfter(Seconds time) {
+  std::thread([time] {
+    std::this_thread::sleep_for(time);
+    Log(kWarning, "Stopped, with work left after the grace period");
+    std::_Exit(EXIT_SUCCESS);
+  }).detach();
+}
+
 absl::Status Serve(const Flags& flags) {
   const sigset_t stop_signals = BlockStopSignals();
   TuneProcess(flags);
@@ -154,12 +164,8 @@ absl::Status Serve(const Flags& flags) {
     ASSIGN_OR_RETURN(pipelines, ReadPipelines(*flags.pipelines_path));
     Log(kInfo, fmt::format("Pipelines in {}: {}", *flags.pipelines_path, pipelines.size()));
   }
-  RETURN_IF_ERROR(flags.tls.Check());
-  std::unique_ptr<Tokens> tokens;
-  if (!flags.token_path.empty()) {
-    tokens = std::make_unique<Tokens>(flags.token_path);
-    RETURN_IF_ERROR(tokens->Load());
-  }
+  Secrets secrets(flags);
+  RETURN_IF_ERROR(secrets.Load());
   Metrics metrics;
   ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, StartEngine(flags, metrics));
   SharedMemory shared_memory(
@@ -168,8 +174,7 @@ absl::Status Serve(const Flags& flags) {
   ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> http,
                    HttpServer::Start(*flags.metrics_listen, service));
   for (const Pipeline& pipeline : pipelines) RETURN_IF_ERROR(Compile(pipeline, *engine));
-  ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc,
-                   RpcServer::Start(flags, service, tokens.get()));
+  ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc, RpcServer::Start(flags, service, secrets));
 
   Log(kInfo, fmt::format("Limits: {} bytes for a request, {} bytes in flight",
                          flags.max_request_bytes, flags.max_inflight_bytes));
@@ -178,11 +183,12 @@ absl::Status Serve(const Flags& flags) {
   Log(kInfo, fmt::format("Serving metrics on {}", http->address()));
   Log(kInfo, "Ready");
 
-  Upkeep upkeep(flags, *rpc, tokens.get());
+  Upkeep upkeep(flags, *rpc, secrets);
   const timespec interval = {.tv_nsec = std::chrono::nanoseconds(Upkeep::kInterval).count()};
   int signal = 0;
   while ((signal = sigtimedwait(&stop_signals, nullptr, &interval)) < 0) upkeep.Run();
   Log(kInfo, fmt::format("Stopping on {}", signal == SIGINT ? "SIGINT" : "SIGTERM"));
+  ExitAfter(flags.grace_period + Seconds{3});
   return absl::OkStatus();
 }
 

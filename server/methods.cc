@@ -44,6 +44,9 @@ auto SharedMemoryQuery(const Service& service, auto answer) {
 std::vector<Method> MethodsOf(Service& service, PlanCache& plans) {
   const std::string inference = fmt::format("/{}/", kInferenceService);
   const std::string admin = fmt::format("/{}/", kAdminService);
+  const auto reflection = [](const char* version) {
+    return fmt::format("/grpc.reflection.{}.ServerReflection/ServerReflectionInfo", version);
+  };
   const auto infer = std::bind_front(Infer, std::ref(service), std::ref(plans));
   return {
       {.path = inference + "ModelInfer", .handle = std::bind_front(infer, false), .frequent = true},
@@ -65,7 +68,11 @@ std::vector<Method> MethodsOf(Service& service, PlanCache& plans) {
       {inference + "CudaSharedMemoryUnregister", Query(service, CudaSharedMemoryUnregister)},
       {admin + "ListOperators", Query(service, ListOperators)},
       {admin + "GetStatus", Query(service, GetStatus)},
-      {.path = "/grpc.health.v1.Health/Check", .handle = Query(service, CheckHealth), .open = true},
+      {.path = fmt::format("/{}/Check", kHealthService),
+       .handle = Query(service, CheckHealth),
+       .open = true},
+      {.path = reflection("v1"), .handle = Query(service, Reflect), .streaming = true},
+      {.path = reflection("v1alpha"), .handle = Query(service, Reflect), .streaming = true},
   };
 }
 

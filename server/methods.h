@@ -8,7 +8,7 @@
 
 namespace opserve {
 
-// Those of the inference protocol, of Admin, and of gRPC's health protocol.
+// Those of the inference protocol, of Admin, and of gRPC's health and reflection protocols.
 std::vector<Method> MethodsOf(Service& service, PlanCache& plans);
 
 }  // namespace opserve

@@ -1,5 +1,7 @@
 #include "server/queries.h"
 
+#include <google/protobuf/descriptor.pb.h>
+
 #include <chrono>
 #include <cmath>
 #include <map>
@@ -204,6 +206,32 @@ absl::StatusOr<grpc::health::v1::HealthCheckResponse> CheckHealth(
   }
   Response response;
   response.set_status(service.ready() ? Response::SERVING : Response::NOT_SERVING);
+  return response;
+}
+
+// None of the schemas imports another.
+absl::StatusOr<reflection::Response> Reflect(const Service&, const reflection::Request& request) {
+  reflection::Response response;
+  *response.mutable_original_request() = request;
+  if (request.has_list_services()) {
+    for (const std::string_view name : {kHealthService, kInferenceService, kAdminService}) {
+      response.mutable_services()->add_service()->set_name(std::string(name));
+    }
+    return response;
+  }
+  const auto& pool = *google::protobuf::DescriptorPool::generated_pool();
+  const google::protobuf::FileDescriptor* file =
+      request.has_file_by_filename()
+          ? pool.FindFileByName(request.file_by_filename())
+          : pool.FindFileContainingSymbol(request.file_containing_symbol());
+  if (file == nullptr) {
+    response.mutable_error()->set_error_code(static_cast<int>(absl::StatusCode::kNotFound));
+    response.mutable_error()->set_error_message("there is no such file or symbol");
+    return response;
+  }
+  google::protobuf::FileDescriptorProto schema;
+  file->CopyTo(&schema);
+  response.mutable_files()->add_file_descriptor_proto(schema.SerializeAsString());
   return response;
 }
 

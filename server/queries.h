@@ -8,12 +8,14 @@
 #include "proto/admin.pb.h"
 #include "proto/health.pb.h"
 #include "proto/inference.pb.h"
+#include "proto/reflection.pb.h"
 #include "server/service.h"
 
 namespace opserve {
 
 inline constexpr std::string_view kInferenceService = "inference.GRPCInferenceService";
 inline constexpr std::string_view kAdminService = "opserve.v1.Admin";
+inline constexpr std::string_view kHealthService = "grpc.health.v1.Health";
 
 absl::StatusOr<inference::ServerLiveResponse> ServerLive(
     const Service& service, const inference::ServerLiveRequest& request);
@@ -56,6 +58,9 @@ absl::StatusOr<inference::CudaSharedMemoryUnregisterResponse> CudaSharedMemoryUn
 
 absl::StatusOr<grpc::health::v1::HealthCheckResponse> CheckHealth(
     const Service& service, const grpc::health::v1::HealthCheckRequest& request);
+
+absl::StatusOr<reflection::Response> Reflect(const Service& service,
+                                             const reflection::Request& request);
 
 absl::StatusOr<v1::ListOperatorsResponse> ListOperators(const Service& service,
                                                         const v1::ListOperatorsRequest& request);

@@ -20,6 +20,8 @@ using namespace std::chrono_literals;
 constexpr int kAwaitedCalls = 2;
 constexpr int kAwaitedFrequentCalls = 64;
 
+constexpr size_t kMostAnonymousCalls = 256;
+
 // A call holds about 16 KiB of gRPC's, so calls add at most a quarter to the budget.
 size_t MostCalls(const Budget& budget) {
   return std::clamp<size_t>(budget.limit() >> 16, 1024, 65536);
@@ -79,11 +81,13 @@ absl::Status Reception::Admit(Call& call, const Method& method,
                               const grpc::ServerContext& context) {
   RETURN_IF_ERROR(door_.check(method, context));
   const std::lock_guard lock(mutex_);
-  if (admitted_.size() >= most_calls_) {
+  if (method.open ? anonymous_ >= kMostAnonymousCalls
+                  : admitted_.size() - anonymous_ >= most_calls_) {
     return Error(absl::StatusCode::kUnavailable, "overloaded: {} calls are open; retry later",
-                 most_calls_);
+                 admitted_.size());
   }
   admitted_.insert(&call);
+  if (method.open) ++anonymous_;
   if (!std::exchange(any_came_, true)) woken_.notify_one();
   return absl::OkStatus();
 }
@@ -91,6 +95,7 @@ absl::Status Reception::Admit(Call& call, const Method& method,
 void Reception::Dismiss(Call& call) {
   const std::lock_guard lock(mutex_);
   admitted_.erase(&call);
+  if (call.method().open) --anonymous_;
 }
 
 void Reception::WithCalls(absl::FunctionRef<void(const Calls&)> visit) {
@@ -100,7 +105,12 @@ void Reception::WithCalls(absl::FunctionRef<void(const Calls&)> visit) {
 
 bool Reception::FewCallsLeft() {
   const std::lock_guard lock(mutex_);
-  return admitted_.size() > most_calls_ / 8 * 7;
+  return admitted_.size() - anonymous_ > most_calls_ / 8 * 7;
+}
+
+bool Reception::ManyAnonymousCalls() {
+  const std::lock_guard lock(mutex_);
+  return anonymous_ > kMostAnonymousCalls / 8;
 }
 
 bool Reception::AwaitAnyCall(Seconds time) {

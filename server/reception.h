@@ -50,6 +50,7 @@ class Reception {
   using Calls = absl::flat_hash_set<Call*>;
   void WithCalls(absl::FunctionRef<void(const Calls&)> visit);
   bool FewCallsLeft();
+  bool ManyAnonymousCalls();
   bool AwaitAnyCall(Seconds time);  // False if none has come, or is open, by then.
 
   // From now on, a stream ends once it has answered what it has read.
@@ -116,6 +117,7 @@ class Reception {
   std::mutex mutex_;
   std::condition_variable woken_;
   Calls admitted_;
+  size_t anonymous_ = 0;  // Those of open methods, which must not crowd the others out.
   bool any_came_ = false;
 };
 

@@ -1,6 +1,6 @@
 #include "server/rpc_server.h"
 
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpc/grpc.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
@@ -55,13 +55,13 @@ void SetTransportOptions(grpc::ServerBuilder& builder, const Flags& flags, size_
   }
 }
 
-absl::Status CheckCaller(Service* service, const Tokens* tokens, const Method& method,
+absl::Status CheckCaller(Service* service, const Secrets& secrets, const Method& method,
                          const grpc::ServerContext& context) {
-  if (tokens != nullptr && !method.open) {
+  if (secrets.tokens && !method.open) {
     const auto& metadata = context.client_metadata();
     const auto found = metadata.find("authorization");
     const grpc::string_ref value = found == metadata.end() ? "" : found->second;
-    RETURN_IF_ERROR(tokens->Check({value.data(), value.size()}));
+    RETURN_IF_ERROR(secrets.tokens->Check({value.data(), value.size()}));
   }
   if (!method.frequent || !service->forecast.overloaded()) return absl::OkStatus();
   const size_t need = service->forecast.LeastNeed(context.peer());
@@ -76,10 +76,10 @@ void NoteRefusal(Metrics* metrics, const grpc::ServerContext& context, const abs
 }  // namespace
 
 struct RpcServer::Grpc {
-  Grpc(Service& service, const Tokens* tokens)
+  Grpc(Service& service, const Secrets& secrets)
       : plans(service),
         reception(MethodsOf(service, plans), service.engine.budget(),
-                  {std::bind_front(CheckCaller, &service, tokens),
+                  {std::bind_front(CheckCaller, &service, std::cref(secrets)),
                    std::bind_front(NoteRefusal, &service.metrics)}) {}
 
   PlanCache plans;
@@ -89,21 +89,21 @@ struct RpcServer::Grpc {
   std::optional<Warden> warden;
 };
 
-RpcServer::RpcServer(const Flags& flags, Service& service, const Tokens* tokens)
+RpcServer::RpcServer(const Flags& flags, Service& service, const Secrets& secrets)
     : service_(service),
       grace_period_(flags.grace_period),
-      grpc_(std::make_unique<Grpc>(service, tokens)) {}
+      grpc_(std::make_unique<Grpc>(service, secrets)) {}
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Flags& flags, Service& service,
-                                                            const Tokens* tokens) {
-  std::unique_ptr<RpcServer> self(new RpcServer(flags, service, tokens));
+                                                            const Secrets& secrets) {
+  std::unique_ptr<RpcServer> self(new RpcServer(flags, service, secrets));
   Grpc& grpc = *self->grpc_;
 
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc_init();  // Never undone: gRPC's last shutdown can wait ten seconds for one of its threads.
   grpc::ServerBuilder builder;
   SetTransportOptions(builder, flags, grpc.reception.window_bytes());
   grpc.reception.RegisterWith(builder);
-  ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(flags.tls));
+  const auto credentials = secrets.tls.Credentials();
   std::vector<int> ports(flags.listen.size());
   for (size_t i = 0; i < ports.size(); ++i) {
     // gRPC replaces a socket's file without looking whether it is in use.
@@ -125,7 +125,10 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Flags& flags, 
     grpc.reception.Listen(queue);
     queue.Start();
   }
-  grpc.warden.emplace(grpc.reception, MaxMessageBytes(flags));
+  const bool has_drivers = std::ranges::any_of(service.engine.devices(), [](const Device& device) {
+    return device.backend != BackendKind::kCpu;
+  });
+  grpc.warden.emplace(grpc.reception, service.forecast, MaxMessageBytes(flags), has_drivers);
   return self;
 }
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "server/flags.h"
+#include "server/secrets.h"
 #include "server/service.h"
-#include "server/tokens.h"
 
 namespace opserve {
 
@@ -16,9 +16,8 @@ namespace opserve {
 // core.
 class RpcServer {
  public:
-  // With no `tokens`, any caller may come in.
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Flags& flags, Service& service,
-                                                          const Tokens* tokens);
+                                                          const Secrets& secrets);
 
   // Turns readiness off, answers the calls that were accepted, and closes the connections.
   ~RpcServer();
@@ -35,7 +34,7 @@ class RpcServer {
  private:
   struct Grpc;
 
-  RpcServer(const Flags& flags, Service& service, const Tokens* tokens);
+  RpcServer(const Flags& flags, Service& service, const Secrets& secrets);
 
   Service& service_;
   Seconds grace_period_;

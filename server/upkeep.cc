@@ -23,11 +23,10 @@ void Upkeep::Run() {
 }
 
 void Upkeep::ReloadSecrets() {
-  absl::Status status = tokens_ != nullptr ? tokens_->Load() : absl::OkStatus();
-  status.Update(flags_.tls.Check());
+  const absl::Status status = secrets_.Load();
   if (std::exchange(secrets_status_, status) == status) return;
   if (status.ok()) return Log(Severity::kInfo, "The token and TLS files are sound again");
-  Log(Severity::kError, "A token or TLS file has changed, and is unusable",
+  Log(Severity::kError, "A token or TLS file is unusable, so the earlier one stays in force",
       {{"error", std::string(status.message())}});
 }
 

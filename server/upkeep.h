@@ -6,7 +6,7 @@
 
 #include "server/flags.h"
 #include "server/rpc_server.h"
-#include "server/tokens.h"
+#include "server/secrets.h"
 
 namespace opserve {
 
@@ -15,8 +15,8 @@ class Upkeep {
  public:
   static constexpr std::chrono::milliseconds kInterval{500};
 
-  Upkeep(const Flags& flags, RpcServer& rpc, Tokens* tokens)
-      : flags_(flags), rpc_(rpc), tokens_(tokens) {}
+  Upkeep(const Flags& flags, RpcServer& rpc, Secrets& secrets)
+      : flags_(flags), rpc_(rpc), secrets_(secrets) {}
 
   void Run();
 
@@ -26,7 +26,7 @@ class Upkeep {
 
   const Flags& flags_;
   RpcServer& rpc_;
-  Tokens* tokens_;
+  Secrets& secrets_;
   absl::Status secrets_status_;
   Clock::time_point last_activity_ = Clock::now();
 };

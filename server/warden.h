@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <thread>
 
+#include "server/forecast.h"
 #include "server/reception.h"
 
 namespace opserve {
@@ -13,17 +14,24 @@ namespace opserve {
 // callers who have stalled.
 class Warden {
  public:
-  Warden(Reception& reception, size_t max_message_bytes);
+  Warden(Reception& reception, const Forecast& forecast, size_t max_message_bytes,
+         bool has_drivers);
 
  private:
   void Patrol(const std::stop_token& stop);
   void TrimNowAndThen();
-  void Relieve(size_t buffered_bytes);
+  size_t BufferedBytes(size_t resident_bytes);
+
+  // False if no message on its way could be the cause.
+  bool Relieve(size_t buffered_bytes);
 
   Reception& reception_;
+  const Forecast& forecast_;
   const size_t allowance_;  // For gRPC's buffers, besides the oldest message.
   const size_t max_message_bytes_;
   size_t resting_heap_;  // The heap in use when no call is open.
+  const size_t most_driver_heap_;
+  size_t driver_heap_ = 0;  // What it has gained since, with no message to blame.
   const size_t resting_resident_;
   Clock::time_point last_trim_;
   std::jthread thread_;

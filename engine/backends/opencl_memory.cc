@@ -25,26 +25,31 @@ PinnedMemory::~PinnedMemory() {
 }
 
 PinnedBlocks::~PinnedBlocks() {
-  const std::lock_guard lock(pins_->mutex);
-  pins_->by_block.clear();
+  std::unique_lock lock(pins_->mutex);
+  const auto all = std::exchange(pins_->by_block, {});
+  lock.unlock();
 }
 
+// No driver call holds the lock: one that hangs would stop every thread that frees a block.
 bool PinnedBlocks::Pin(HostBlock& block) {
-  const std::lock_guard lock(pins_->mutex);
-  const auto [entry, is_new] = pins_->by_block.try_emplace(&block);
-  if (is_new) {
-    block.BeforeUnmap([pins = pins_, &block] {
-      const std::lock_guard unpinning(pins->mutex);
-      pins->by_block.erase(&block);
-    });
-    try {
-      entry->second =
-          cl::Buffer(context_, CL_MEM_USE_HOST_PTR, block.bytes().size(), block.bytes().data());
-    } catch (const cl::Error&) {
-      return false;  // The empty entry keeps it from being tried again.
-    }
+  {
+    const std::lock_guard lock(pins_->mutex);
+    const auto [entry, is_new] = pins_->by_block.try_emplace(&block);
+    if (!is_new) return entry->second() != nullptr;
   }
-  return entry->second() != nullptr;
+  block.BeforeUnmap([pins = pins_, &block] {
+    std::unique_lock lock(pins->mutex);
+    const auto pin = pins->by_block.extract(&block);
+    lock.unlock();
+  });
+  try {
+    cl::Buffer pin(context_, CL_MEM_USE_HOST_PTR, block.bytes().size(), block.bytes().data());
+    const std::lock_guard lock(pins_->mutex);
+    pins_->by_block[&block] = std::move(pin);
+    return true;
+  } catch (const cl::Error&) {
+    return false;  // The empty entry keeps it from being tried again.
+  }
 }
 
 void OpenClArena::Reserve(size_t bytes, size_t staged_bytes) {

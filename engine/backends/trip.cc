@@ -1,5 +1,6 @@
 #include "engine/backends/trip.h"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
@@ -26,6 +27,7 @@ Trip::Trip(Gpu& gpu, ProgramCache& programs, const PieceLimits& limits, int repe
     : gpu_(gpu), programs_(programs), limits_(limits), repeats_(repeats), round_(limits.capacity) {}
 
 absl::StatusOr<RunReport> Trip::Run(std::span<const Job> batch) && {
+  in_place_ = std::ranges::any_of(batch, &Job::in_place);
   for (const Job& job : batch) {
     const std::vector<Round::Link> chain = LinkOnDevice(job);
     RETURN_IF_ERROR(chain.empty() ? AddStageByStage(job) : Add(chain));
@@ -103,13 +105,15 @@ absl::Status Trip::StartRound() {
   for (int i = 0; i < repeats_; ++i) {
     for (const Round::Launch& launch : flight.round.launches()) {
       absl::StatusOr<std::shared_ptr<Gpu::Executable>> built = programs_.Get(launch.program);
-      if (absl::IsOutOfRange(built.status()) && launch.program.group_size > Gpu::kSmallestGroup) {
+      if (absl::IsOutOfRange(built.status()) && launch.program.group_size > Gpu::kSmallestGroup &&
+          !(in_place_ && begun_)) {
         return built.status();
       }
       if (!built.ok()) return Fault(launch, "did not build", built.status());
       dispatches.push_back({*std::move(built), &launch});
     }
   }
+  begun_ = true;
   absl::StatusOr<Gpu::Landing> land = gpu_.Start(flight.round, dispatches);
   if (!land.ok()) return Fault(flight.round.launches().back(), "failed", land.status());
   flight.land = *std::move(land);

@@ -19,7 +19,8 @@ class Trip {
   // Each round's kernels run `repeats` times.
   Trip(Gpu& gpu, ProgramCache& programs, const PieceLimits& limits, int repeats);
 
-  // OUT_OF_RANGE asks for smaller groups.
+  // OUT_OF_RANGE asks for a new trip with smaller groups, so it never comes once an input is
+  // overwritten.
   absl::StatusOr<RunReport> Run(std::span<const Job> batch) &&;
 
  private:
@@ -40,6 +41,8 @@ class Trip {
   ProgramCache& programs_;
   PieceLimits limits_;
   int repeats_;
+  bool in_place_ = false;
+  bool begun_ = false;
   std::deque<Piece> pieces_;
   Round round_;
   std::deque<Flight> flights_;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import queue
 import subprocess
 import time
 
@@ -90,6 +91,11 @@ def test_mutual_tls_lets_in_only_its_callers_and_rotates(pem, tmp_path):
         assert outcome(address, **tls(pem, "old", "old")) == "OK"
         for stranger in ({}, tls(pem, "old"), tls(pem, "old", "new"), tls(pem, "new", "old")):
             assert outcome(address, **stranger) == "UNAVAILABLE"
+        for name in ("cert", "key", "client-ca"):  # As while `cp` is at work.
+            (tmp_path / name).unlink()
+            (tmp_path / name).touch()
+        time.sleep(2.5)
+        assert outcome(address, **tls(pem, "old", "old")) == "OK"
         install("new")
         eventually(lambda: outcome(address, **tls(pem, "new", "new")) == "OK")
         assert outcome(address, **tls(pem, "new", "old")) == "UNAVAILABLE"
@@ -113,8 +119,20 @@ def test_tokens_guard_all_but_health_and_rotate(tmp_path):
                 guarded()
         with grpc.insecure_channel(address) as channel:
             assert channel.unary_unary("/grpc.health.v1.Health/Check")(b"") == b"\x08\x01"
+            reflect = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
+            assert channel.stream_stream(reflect)(iter([b":\0"])).code().name == "UNAUTHENTICATED"
 
+        errors = queue.SimpleQueue()
+        headers = {"authorization": "Bearer first-secret"}
+        client.start_stream(lambda result, error: errors.put(error), headers=headers)
+
+        def error_on_stream():
+            client.async_stream_infer("relu", X)
+            return errors.get(timeout=60)
+
+        assert error_on_stream() is None
         file.write_text("second-secret\nthird-secret")
+        eventually(lambda: "token is wrong" in str(error_on_stream()))
         eventually(lambda: outcome(address, "Bearer third-secret") == "OK")
         assert outcome(address, "Bearer first-secret") == "UNAUTHENTICATED"
 

@@ -1,5 +1,6 @@
 """Callers who send too much, or who never read."""
 
+import queue
 import re
 import subprocess
 import threading
@@ -38,8 +39,8 @@ class Server:
 
 
 @contextmanager
-def limited_server():
-    command = [SERVER, "--backend=cpu", *FREE_PORTS, f"--max-inflight-bytes={LIMIT}"]
+def limited_server(backend="cpu"):
+    command = [SERVER, f"--backend={backend}", *FREE_PORTS, f"--max-inflight-bytes={LIMIT}"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             with ExitStack() as stack:
@@ -102,6 +103,57 @@ def test_callers_who_never_read_make_way_for_others():
         assert server.peak_bytes() < 8 * LIMIT
         for stream in deaf:
             stream.cancel()
+
+
+def talk(channel):
+    """Gives a function that sends a small request on one stream, and checks the answer."""
+    questions = queue.SimpleQueue()
+    answers = channel.stream_stream(INFERENCE + "ModelStreamInfer")(iter(questions.get, None))
+
+    def ask(model="relu"):
+        questions.put(request(model, 100))
+        assert not service_pb2.ModelStreamInferResponse.FromString(next(answers)).error_message
+
+    return ask, lambda: questions.put(None)
+
+
+def test_a_quiet_stream_outlasts_a_burst_of_large_calls():
+    message = request("relu", 2 * MIB)
+    with limited_server() as server:
+        ask, end = talk(server.connect())
+        server.stack.callback(end)
+        ask()
+        calls = [infer(server.connect()).future(message, timeout=120) for _ in range(60)]
+        while not all(call.done() for call in calls):
+            time.sleep(0.03)
+            ask()
+
+
+def test_a_compilers_memory_is_not_blamed_on_callers(monkeypatch, tmp_path):
+    monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path))
+    with limited_server("opencl") as server:
+        ask, end = talk(server.connect())
+        server.stack.callback(end)
+        for model in ("relu", "abs", "exp"):
+            ask(model)
+
+
+def test_health_checks_that_send_nothing_do_not_crowd_out_requests():
+    finished = threading.Event()
+
+    def nothing():
+        finished.wait()
+        yield from ()
+
+    with limited_server() as server:
+        server.stack.callback(finished.set)
+        silent = server.connect().stream_unary(INFERENCE + "ServerLive")
+        calls = [silent.future(nothing()) for _ in range(100)]
+        assert code_of(server.connect(), request("relu", 1)) == "OK"
+        ended = queue.SimpleQueue()
+        for call in calls:
+            call.add_done_callback(ended.put)
+        assert {ended.get(timeout=120).code().name for _ in range(60)} == {"UNAVAILABLE"}
 
 
 @pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])

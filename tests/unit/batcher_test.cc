@@ -99,6 +99,16 @@ TEST(Batcher, ABatchStaysWithinItsNumberOfJobs) {
   EXPECT_EQ(Drain(batcher), (Batches{{0, 1}, {2}}));
 }
 
+TEST(Batcher, LongJobsGoOneByOne) {
+  Batcher batcher(1000);
+  for (const int id : {0, 1}) {
+    Job job = NumberedJob(id);
+    job.work = Batcher::kMaxBatchWork;
+    Add(batcher, job);
+  }
+  EXPECT_EQ(Drain(batcher), (Batches{{0}, {1}}));
+}
+
 TEST(Batcher, OnceClosedItLeavesAJobWithTheCaller) {
   Batcher batcher(1000);
   batcher.Close();
