@@ -42,7 +42,8 @@ pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 add_library(opserve_formats STATIC cli/elements.cc cli/file.cc cli/json.cc cli/npy.cc
                                    cli/npy_header.cc cli/npz.cc cli/terminal.cc)
 target_link_libraries(opserve_formats PUBLIC opserve::client absl::strings fmt::fmt
-                                      PRIVATE nlohmann_json::nlohmann_json PkgConfig::libzip)
+                                      PRIVATE absl::cleanup nlohmann_json::nlohmann_json
+                                              PkgConfig::libzip)
 
 # Puts a load on a server, and measures it.
 add_library(opserve_load STATIC cli/load.cc cli/tally.cc cli/workload.cc)

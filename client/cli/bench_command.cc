@@ -16,6 +16,7 @@ namespace opserve::cli {
 namespace {
 
 constexpr const char* kDefaultShape = "1,1000";
+constexpr const char* kDefaultType = "FP32";
 constexpr std::array<std::pair<const char*, double>, 5> kQuantiles = {
     {{"p50", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"p99.9", 0.999}, {"max", 1}}};
 
@@ -32,10 +33,14 @@ void CatchInterrupts() {
 absl::StatusOr<std::vector<Request>> MakeRequests(const BenchArguments& arguments) {
   const absl::StatusOr<Request> given = MakeRequest(arguments.request);
   if (!given.ok()) return given.status();
-  const absl::StatusOr<DataType> type = ParseTypeName(arguments.type);
+  const absl::StatusOr<DataType> type = ParseTypeName(arguments.type.value_or(kDefaultType));
   if (!type.ok()) return type.status();
   std::vector<std::string> shapes = arguments.shapes;
-  if (shapes.empty() && !given->inputs.empty()) return std::vector{*given};
+  if (shapes.empty() && !given->inputs.empty()) {
+    if (!arguments.type) return std::vector{*given};
+    return absl::InvalidArgumentError(
+        fmt::format("--dtype is for a random x; convert an input as in x:{}=FILE", NameOf(*type)));
+  }
   if (shapes.empty()) shapes = {kDefaultShape};
   if (given->inputs.contains("x")) {
     return absl::InvalidArgumentError("x is given twice: --shape makes one too");
@@ -170,7 +175,11 @@ absl::Status RunBench(const Client& client, const BenchArguments& arguments) {
     std::cerr << fmt::format("{} x {}: {}\n", alike.count, absl::StatusCodeToString(code),
                              Escape(alike.example));
   }
-  return tally.requests > 0 ? absl::OkStatus() : absl::AbortedError("no request succeeded");
+  if (tally.requests > 0) return absl::OkStatus();
+  if (tally.error_count() > 0) return absl::AbortedError("no request succeeded");
+  if (interrupted) return absl::AbortedError("interrupted before any request was measured");
+  return absl::AbortedError(
+      "no request was due in the measured time; raise --duration, or --rate if there is one");
 }
 
 }  // namespace opserve::cli

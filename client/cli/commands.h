@@ -3,6 +3,7 @@
 
 #include <absl/status/status.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,7 @@ absl::Status RunCall(const Client& client, const CallArguments& arguments);
 struct BenchArguments {
   RequestArguments request;
   std::vector<std::string> shapes;  // Such as "1,1000".
-  std::string type = "FP32";
+  std::optional<std::string> type;
   LoadPlan plan;
   bool json = false;
 };

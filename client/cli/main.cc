@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <exception>
 #include <iostream>
 #include <string>
@@ -73,7 +74,7 @@ CLI::Option* AddRequest(CLI::App& command, RequestArguments& arguments) {
 CLI::App* AddCall(CLI::App& app, CallArguments& arguments) {
   CLI::App* call = app.add_subcommand("call", "Run an operator, a chain or a pipeline");
   AddRequest(*call, arguments.request)->required();
-  call->add_option("-o,--output", arguments.outputs, "Save an output")
+  call->add_option("-o,--output", arguments.outputs, "Save an output; - is standard output")
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false);
   call->add_flag("--json", arguments.json, "Print every element, as JSON");
@@ -87,7 +88,7 @@ CLI::App* AddBench(CLI::App& app, BenchArguments& arguments) {
   bench->add_option("--shape", arguments.shapes, "Of a random x; several are used in turn")
       ->type_name("1,1000")
       ->allow_extra_args(false);
-  bench->add_option("--dtype", arguments.type, "Of a random x")->capture_default_str();
+  bench->add_option("--dtype", arguments.type, "Of a random x")->type_name("FP32");
   CLI::Option* concurrency =
       bench->add_option("--concurrency", plan.concurrency, "Requests to keep in flight")
           ->check(Between(1, 1e6))
@@ -114,6 +115,7 @@ CLI::App* AddBench(CLI::App& app, BenchArguments& arguments) {
 void TuneProcess() {
   std::ios::sync_with_stdio(false);  // Gives std::cout a buffer, for large JSON.
   std::signal(SIGXFSZ, SIG_IGN);     // A file size limit then fails a write, which is cleaned up.
+  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);  // A call's status says what went wrong.
   // Freed blocks are kept, since faulting a new one in takes longer than receiving it.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 1 << 30);

@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <deque>
 #include <string_view>
 #include <vector>
 
@@ -36,14 +37,16 @@ absl::Status Read(ByteSource& source, std::string_view part, void* out, size_t s
 }
 
 absl::StatusOr<NpyHeader> ReadHeader(ByteSource& source) {
-  std::array<char, kMagic.size() + 2> start{};  // The magic, then the major and minor version.
+  // The magic, then the major and minor version. A short file is judged by the bytes that it has.
+  std::array<char, kMagic.size() + 2> start{};
+  std::ranges::copy(kMagic, start.begin());
   absl::Status status = Read(source, "signature", start.data(), start.size());
   const std::string_view signature(start.data(), start.size());
   if (signature.starts_with("PK")) {
     return absl::InvalidArgumentError("it is a zip archive; give it a name that ends in .npz");
   }
-  if (!status.ok()) return status;
   if (!signature.starts_with(kMagic)) return absl::InvalidArgumentError("it is not a .npy file");
+  if (!status.ok()) return status;
   const auto version = static_cast<uint8_t>(start[kMagic.size()]);
   if (version < 1 || version > 3) {
     return absl::InvalidArgumentError(
@@ -129,6 +132,17 @@ absl::StatusOr<TensorView> ToRowMajor(const TensorView& column_major) {
   return row_major->view;
 }
 
+std::string HeaderFor(const TensorView& tensor) {
+  // Version 1.0, and two bytes for the length of what follows.
+  std::string header = std::string(kMagic) + '\1' + std::string(3, '\0');
+  const size_t text_start = header.size();
+  header += FormatNpyHeader(tensor.type, tensor.shape);
+  header.append(kHeaderAlignment - 1 - header.size() % kHeaderAlignment, ' ').push_back('\n');
+  const auto length = static_cast<uint16_t>(header.size() - text_start);
+  std::memcpy(&header[text_start - sizeof length], &length, sizeof length);
+  return header;
+}
+
 }  // namespace
 
 absl::StatusOr<TensorView> ReadNpy(ByteSource source) {
@@ -164,19 +178,23 @@ absl::StatusOr<TensorView> ReadNpy(const std::string& path) {
   return tensor;
 }
 
-absl::Status WriteNpy(const std::string& path, const TensorView& tensor) {
-  const absl::StatusOr<TensorView> saved =
-      Convert(tensor, tensor.type == DataType::kBf16 ? DataType::kFp32 : tensor.type);
-  if (!saved.ok()) return saved.status();
+absl::Status WriteNpy(std::span<const std::pair<Destination, TensorView>> arrays) {
+  std::deque<std::pair<std::string, TensorView>> parts;  // What `files` points into.
+  std::vector<FileContents> files;
+  for (const auto& [destination, tensor] : arrays) {
+    const absl::StatusOr<TensorView> saved =
+        Convert(tensor, tensor.type == DataType::kBf16 ? DataType::kFp32 : tensor.type);
+    if (!saved.ok()) return saved.status();
+    const auto& [header, data] = parts.emplace_back(HeaderFor(*saved), *saved);
+    files.push_back({destination, {std::as_bytes(std::span(header)), data.bytes}});
+  }
+  return WriteFiles(files);
+}
 
-  // Version 1.0, and two bytes for the length of what follows.
-  std::string header = std::string(kMagic) + '\1' + std::string(3, '\0');
-  const size_t text_start = header.size();
-  header += FormatNpyHeader(saved->type, saved->shape);
-  header.append(kHeaderAlignment - 1 - header.size() % kHeaderAlignment, ' ').push_back('\n');
-  const auto length = static_cast<uint16_t>(header.size() - text_start);
-  std::memcpy(&header[text_start - sizeof length], &length, sizeof length);
-  return WriteFile(path, {std::as_bytes(std::span(header)), saved->bytes});
+absl::Status WriteNpy(const std::string& path, const TensorView& tensor) {
+  const absl::StatusOr<Destination> destination = Destination::Of(path);
+  if (!destination.ok()) return destination.status();
+  return WriteNpy(std::array{std::pair(*destination, tensor)});
 }
 
 }  // namespace opserve::cli

@@ -6,8 +6,11 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
+#include <utility>
 
+#include "client/cli/file.h"
 #include "opserve/tensor_view.h"
 
 namespace opserve::cli {
@@ -26,6 +29,7 @@ absl::StatusOr<TensorView> ReadNpy(ByteSource source);
 absl::StatusOr<TensorView> ReadNpy(const std::string& path);
 
 // Writes all or nothing. BF16, which NumPy lacks, is saved as the same values in FP32.
+absl::Status WriteNpy(std::span<const std::pair<Destination, TensorView>> arrays);
 absl::Status WriteNpy(const std::string& path, const TensorView& tensor);
 
 }  // namespace opserve::cli

@@ -114,6 +114,9 @@ TEST_F(BenchTest, PrintsATableAndNamesTheCauseOfAFailure) {
       ContainsRegex("0 errors.*requests/s.*p50 .* p99 .*on cpu +100"));
   EXPECT_THAT(Error(kBench + "sofmax"), AllOf(HasSubstr("1 x NOT_FOUND"), HasSubstr("softmax")));
   EXPECT_THAT(Error(kBench + "relu x=1 --shape 2"), HasSubstr("x is given twice"));
+  EXPECT_THAT(Error(kBench + "relu x=1 --dtype fp16"), HasSubstr("x:FP16=FILE"));
+  EXPECT_THAT(Error("opserve bench relu --rate 0.1 --warmup 0.5 --duration 0.01"),
+              HasSubstr("no request was due"));
   for (const std::string flags : {"--rate 5 --concurrency 2", "--concurrency 0", "--rate nan"}) {
     EXPECT_EQ(Run(kBench + "relu " + flags).code, 2) << flags;
   }

@@ -102,6 +102,7 @@ TEST_F(NpyTest, ReadsFortranOrder) {
 TEST_F(NpyTest, NamesTheCauseOfARefusal) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"1.0, 2.0, 3.0\n", "an array.npy: it is not a .npy file"},
+      {"[1,2]", "it is not a .npy file"},
       {Npy(Header("<f4", "()"), "", 4), "version is 4"},
       {Npy(Header("|O", "(2,)")), "object array"},
       {Npy(Header("<c8", "(2,)")), "dtype is <c8"},
@@ -155,6 +156,17 @@ TEST_F(NpyTest, ReplacesAFileThroughALinkAndKeepsItPrivate) {
   EXPECT_EQ(Elements<float>(ReadNpy(target)), values_);
   EXPECT_EQ(fs::status(target).permissions(), fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_THAT(folder_.List(), ::testing::UnorderedElementsAre("link", "target"));
+}
+
+TEST_F(NpyTest, FollowsLinksThatDangleButNotInCircles) {
+  fs::create_symlink("target", folder_.Path("middle"));
+  fs::create_symlink(folder_.Path("middle"), folder_.Path("link"));
+  ASSERT_EQ(WriteNpy(folder_.Path("link"), tensor_), absl::OkStatus());
+  EXPECT_EQ(Elements<float>(ReadNpy(folder_.Path("target"))), values_);
+  EXPECT_TRUE(fs::is_symlink(folder_.Path("link")));
+  fs::create_symlink("circle", folder_.Path("circle"));
+  EXPECT_THAT(WriteNpy(folder_.Path("circle"), tensor_).ToString(),
+              ::testing::HasSubstr("symbolic links"));
 }
 
 TEST_F(NpyTest, GoesThroughAPipe) {
