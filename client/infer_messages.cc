@@ -2,6 +2,8 @@
 
 #include <absl/time/clock.h>
 #include <fmt/core.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 #include <algorithm>
 #include <bit>
@@ -28,6 +30,8 @@ using ParameterMap = google::protobuf::Map<std::string, InferParameter>;
 
 // Protocol Buffers cannot parse a longer message.
 constexpr size_t kMaxMessageBytes = std::numeric_limits<int32_t>::max();
+
+constexpr absl::Duration kLongestStatedTimeout = absl::Hours(24 * 365);
 
 struct ParameterWriter {
   void operator()(bool value) const { out.set_bool_param(value); }
@@ -68,6 +72,24 @@ void WriteParameters(const Request& request, ParameterMap& parameters) {
   if (request.priority != 0) parameters["priority"].set_int64_param(request.priority);
 }
 
+// A serialized request with nothing but the `timeout` parameter, to put before the rest. It is
+// rounded up by at most a sixteenth, since the server caches a plan for each value that it meets.
+std::string_view SerializeTimeout(absl::Duration timeout) {
+  if (timeout <= absl::ZeroDuration() || timeout > kLongestStatedTimeout) return {};
+  // Kept, because a map's entry costs a twentieth of a small call.
+  thread_local absl::Duration last;
+  thread_local std::string bytes;
+  if (std::exchange(last, timeout) == timeout) return bytes;
+
+  const auto microseconds = static_cast<uint64_t>(absl::ToInt64Microseconds(timeout));
+  const uint64_t step = std::max<uint64_t>(std::bit_floor(microseconds) / 16, 1);
+  ModelInferRequest message;
+  (*message.mutable_parameters())["timeout"].set_int64_param(
+      static_cast<int64_t>((microseconds / step + 1) * step));
+  bytes = message.SerializeAsString();
+  return bytes;
+}
+
 void Describe(const TensorView& tensor, ModelInferRequest::InferInputTensor& input) {
   input.set_datatype(std::string(NameOf(tensor.type)));
   input.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
@@ -75,6 +97,20 @@ void Describe(const TensorView& tensor, ModelInferRequest::InferInputTensor& inp
     (*input.mutable_parameters())["scale"].set_double_param(tensor.quantization->scale);
     (*input.mutable_parameters())["zero_point"].set_int64_param(tensor.quantization->zero_point);
   }
+}
+
+// With its parameters in order, since the server finds a request's plan by its bytes.
+std::string Serialize(std::string_view prefix, const ModelInferRequest& message) {
+  const size_t size = message.ByteSizeLong();
+  std::string bytes(prefix.size() + size, '\0');
+  std::ranges::copy(prefix, bytes.begin());
+  google::protobuf::io::ArrayOutputStream array(&bytes[prefix.size()], static_cast<int>(size));
+  {
+    google::protobuf::io::CodedOutputStream stream(&array);
+    stream.SetSerializationDeterministic(true);
+    message.SerializeWithCachedSizes(&stream);
+  }
+  return bytes;
 }
 
 // All but the bytes.
@@ -179,11 +215,13 @@ absl::Status ParseStreamError(const std::string& text) {
 
 }  // namespace
 
-absl::StatusOr<Inference> EncodeRequest(const Request& request, Transport& transport) {
+absl::StatusOr<Inference> EncodeRequest(const Request& request, Transport& transport,
+                                        Carrier carrier) {
   Inference inference;
   Errand& errand = inference.errand;
   errand.method = kModelInfer;
-  errand.deadline = absl::Now() + request.timeout.value_or(transport.options().timeout);
+  const absl::Duration timeout = request.timeout.value_or(transport.options().timeout);
+  errand.deadline = absl::Now() + timeout;
   ModelInferRequest message;
   message.set_model_name(request.model);
   WriteParameters(request, *message.mutable_parameters());
@@ -216,9 +254,13 @@ absl::StatusOr<Inference> EncodeRequest(const Request& request, Transport& trans
     inference.buffers.push_back({name, bytes, region});
     if (!region) continue;
     Place(region, bytes, *output.mutable_parameters(), errand);
+    errand.shared_output = true;
     for (const auto& input : request.inputs) errand.in_place |= Overlap(bytes, input.second.bytes);
   }
-  errand.message = wire::Encode(message, ModelInferRequest::kRawInputContentsFieldNumber, payloads);
+  // A stream has no gRPC deadline that could tell the server.
+  const std::string_view prefix = carrier == Carrier::kStream ? SerializeTimeout(timeout) : "";
+  errand.message = wire::Encode(Serialize(prefix, message),
+                                ModelInferRequest::kRawInputContentsFieldNumber, payloads);
   return inference;
 }
 

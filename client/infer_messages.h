@@ -26,7 +26,10 @@ struct Inference {
   std::vector<OutputBuffer> buffers;
 };
 
-absl::StatusOr<Inference> EncodeRequest(const Request& request, Transport& transport);
+enum class Carrier : bool { kUnaryCall, kStream };
+
+absl::StatusOr<Inference> EncodeRequest(const Request& request, Transport& transport,
+                                        Carrier carrier = Carrier::kUnaryCall);
 
 // These copy each tensor once, and pass on the error of a call that failed.
 absl::StatusOr<Response> DecodeResponse(const Reply& reply, std::span<const OutputBuffer> buffers);

@@ -63,6 +63,16 @@ bool IsUnregistered(const absl::Status& status, const Region& region) {
          (absl::IsNotFound(status) || absl::StrContains(status.message(), "is not registered"));
 }
 
+bool IsRefusal(const absl::Status& status) {
+  return absl::IsUnavailable(status) &&
+         (absl::EndsWith(status.message(), "retry later") ||
+          absl::EndsWith(status.message(), "the server is stopping"));
+}
+
+bool MayStillWrite(const absl::Status& status) {
+  return absl::StrContains(status.message(), "may still write");
+}
+
 absl::StatusOr<OperatorList> DecodeOperatorList(Reply reply) {
   v1::ListOperatorsResponse message;
   if (absl::Status status = Parse(std::move(reply), message); !status.ok()) return status;

@@ -36,6 +36,12 @@ bool IsRegistered(const absl::Status& status);
 // Whether a request that ended so was refused because the server does not know `region`.
 bool IsUnregistered(const absl::Status& status, const Region& region);
 
+// Whether a request that ended so was turned away by a live server, which wrote nothing for it.
+bool IsRefusal(const absl::Status& status);
+
+// Whether the server says that a device which hangs has the request's output in shared memory.
+bool MayStillWrite(const absl::Status& status);
+
 // These pass on the error of a call that failed.
 absl::StatusOr<OperatorList> DecodeOperatorList(Reply reply);
 absl::StatusOr<ServerStatus> DecodeServerStatus(Reply reply);

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "client/annotate.h"
 #include "client/messages.h"
 #include "client/unary_call.h"
 
@@ -67,7 +68,8 @@ void OrderedCalls::Add(const Request& request, Client::Callback done) {
   const auto call = std::make_shared<Call>();
   call->owner = shared_from_this();
   call->done = std::move(done);
-  absl::StatusOr<Inference> inference = EncodeRequest(request, *transport_);
+  absl::StatusOr<Inference> inference = EncodeRequest(request, *transport_, Carrier::kStream);
+  if (inference.ok() && inference->errand.deadline <= absl::Now()) inference = TooLateToSend();
   std::unique_lock lock(mutex_);
   calls_.push_back(call);
   if (!inference.ok()) {
@@ -91,11 +93,15 @@ bool OrderedCalls::SendOnPipe(const std::shared_ptr<Call>& call) {
   const Errand& errand = call->inference.errand;
   if (pipe_) {
     if (!pipe_->route().replica->address.is_local() && !errand.regions.empty()) return false;
-    if (pipe_->Send(errand.message, ListenerFor(call, pipe_->route()))) return true;
+    if (pipe_->Send(errand, ListenerFor(call, pipe_->route()))) return true;
   }
-  absl::StatusOr<Route> route = replicas.Pick(lane_.connection(), errand.reach);
-  pipe_ = route.ok() ? Pipe::Open(kModelStreamInfer, *std::move(route), lane_) : nullptr;
-  return pipe_ && pipe_->Send(errand.message, ListenerFor(call, pipe_->route()));
+  absl::StatusOr<Route> route = replicas.PickForStream(lane_.connection(), errand.reach);
+  const bool usable = route.ok() && !route->premature;
+  pipe_ = usable ? Pipe::Open(kModelStreamInfer, *std::move(route), lane_) : nullptr;
+  if (!pipe_) return false;
+  std::erase_if(pipes_, [](const std::weak_ptr<Pipe>& pipe) { return pipe.expired(); });
+  pipes_.push_back(pipe_);
+  return pipe_->Send(errand, ListenerFor(call, pipe_->route()));
 }
 
 // It does not keep a call alive past its deadline.
@@ -116,10 +122,15 @@ void OrderedCalls::WakeBy(absl::Time deadline) {
 
 void OrderedCalls::Replied(const std::shared_ptr<Call>& call, const Route& route,
                            const Reply& reply, bool sent) {
-  // One message that is too large breaks the pipe for all. Alone, only that one fails.
-  if (absl::IsResourceExhausted(reply.status()) && !(sent && call->inference.errand.in_place)) {
-    return SendAlone(call, nullptr);
+  const Errand& errand = call->inference.errand;
+  const absl::Status& broke = reply.status();
+  // The server gave up on the pipe, for any one of its calls, and may be running the others.
+  if (!broke.ok() && !absl::IsUnavailable(broke) && !absl::IsUnauthenticated(broke) && sent &&
+      errand.shared_output) {
+    return Settle(*call, errand.Abandoned(Annotate("the stream broke", broke)));
   }
+  // One message that is too large breaks the pipe for all. Alone, only that one fails.
+  if (absl::IsResourceExhausted(broke)) return SendAlone(call, nullptr);
   absl::StatusOr<Response> response = DecodeStreamResponse(reply, call->inference.buffers);
   if (response.ok()) return Settle(*call, std::move(response));
   const Failure failure = {route, response.status(), sent};
@@ -149,6 +160,9 @@ void OrderedCalls::Expire() {
       }
     }
     WakeBy(next);
+    for (const std::weak_ptr<Pipe>& pipe : pipes_) {
+      if (const auto alive = pipe.lock()) alive->Expire(now);
+    }
   }
   for (const std::shared_ptr<Call>& call : late) {
     Settle(*call, absl::DeadlineExceededError("no answer came in time on the stream"));

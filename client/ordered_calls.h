@@ -5,6 +5,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "client/infer_messages.h"
 #include "client/pipe.h"
@@ -46,6 +47,7 @@ class OrderedCalls : public std::enable_shared_from_this<OrderedCalls> {
   std::deque<std::shared_ptr<Call>> calls_;
   bool delivering_ = false;
   std::shared_ptr<Pipe> pipe_;
+  std::vector<std::weak_ptr<Pipe>> pipes_;  // That one, and those before it that have not ended.
   uint64_t version_ = 0;  // Of the replicas, when `pipe_` was last known to be current.
   std::shared_ptr<Timer> timer_;
   absl::Time wake_ = absl::InfiniteFuture();  // No later than any deadline of `calls_`.

@@ -1,5 +1,6 @@
 #include "client/pipe.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace opserve::internal {
@@ -16,11 +17,10 @@ std::shared_ptr<Pipe> Pipe::Open(const char* method, Route route, Lane& lane) {
 
 Pipe::Pipe(Route route, Lane& lane) : route_(std::move(route)), lane_(lane) {}
 
-bool Pipe::Send(const grpc::ByteBuffer& message, Callback done) {
+bool Pipe::Send(const Errand& errand, Callback done) {
   const std::lock_guard lock(mutex_);
-  if (broken_) return false;
-  owed_.push_back(std::move(done));
-  unsent_.push_back(message);
+  if (broken_ || retired_) return false;
+  unsent_.push_back({errand.message, errand.deadline, std::move(done)});
   Advance();
   return true;
 }
@@ -28,7 +28,25 @@ bool Pipe::Send(const grpc::ByteBuffer& message, Callback done) {
 void Pipe::Retire() {
   const std::lock_guard lock(mutex_);
   retired_ = true;
-  if (owed_.empty()) Cancel();
+  WindDown();
+}
+
+void Pipe::Expire(absl::Time now) {
+  const auto is_late = [now](const Letter& letter) {
+    return letter.done && letter.deadline <= now;
+  };
+  const std::lock_guard lock(mutex_);
+  size_t late = std::erase_if(unsent_, is_late);
+  for (Letter& letter : owed_) {
+    if (!is_late(letter)) continue;
+    letter.done = nullptr;
+    ++late;
+  }
+  if (late == 0) return;
+  route_.replica->standing.Shun();
+  retired_ = true;
+  if (!broken_) Advance();
+  WindDown();
 }
 
 void Pipe::Cancel() { context_.TryCancel(); }
@@ -51,21 +69,21 @@ void Pipe::Written(bool ok) {
 
 void Pipe::Read(bool ok) {
   std::unique_lock lock(mutex_);
-  const bool expected = owed_.size() > unsent_.size();
-  if (!ok || !expected) {
+  if (!ok || owed_.empty()) {
     if (ok) Cancel();  // No later reply could be matched with its request.
     reading_ = false;
     broken_ = true;
     return Advance();
   }
-  const Callback done = std::move(owed_.front());
+  const Callback done = std::move(owed_.front().done);
   owed_.pop_front();
   Reply reply = grpc::ByteBuffer();
   reply->Swap(&reply_);
   rpc_->Read(&reply_, &read_);
-  if (retired_ && owed_.empty()) Cancel();
+  WindDown();
   lock.unlock();
-  done(reply, /*sent=*/true);
+  route_.replica->standing.Restore();
+  if (done) done(reply, /*sent=*/true);
 }
 
 void Pipe::Finished() {
@@ -74,10 +92,13 @@ void Pipe::Finished() {
       status_.ok() ? grpc::Status(grpc::StatusCode::UNAVAILABLE, "the server ended the stream")
                    : status_);
   std::unique_lock lock(mutex_);
-  std::deque<Callback> owed = std::exchange(owed_, {});
-  const size_t unsent = std::exchange(unsent_, {}).size();
+  const std::deque<Letter> owed = std::exchange(owed_, {});
+  const std::deque<Letter> unsent = std::exchange(unsent_, {});
   lock.unlock();
-  for (; !owed.empty(); owed.pop_front()) owed.front()(why, /*sent=*/owed.size() > unsent);
+  for (const Letter& letter : owed) {
+    if (letter.done) letter.done(why, /*sent=*/true);
+  }
+  for (const Letter& letter : unsent) letter.done(why, /*sent=*/false);
   lane_.Leave(*this);
 }
 
@@ -85,11 +106,14 @@ void Pipe::Advance() {
   if (writing_) return;
   if (broken_) {
     if (!reading_) rpc_->Finish(&status_, &finished_);
-  } else if (unsent_.size() == 1 && owed_.size() > 1 && Lane::Current() == &lane_) {
+  } else if (unsent_.size() == 1 && !owed_.empty() && Lane::Current() == &lane_) {
     // Replies come in bursts, and the callback of each may send. One system call can take them all.
     if (!std::exchange(flush_due_, true)) lane_.WhenIdle([self = self_] { self->Flush(); });
   } else if (!unsent_.empty()) {
     Write();
+  } else if (std::exchange(held_back_, false)) {  // What was to follow has expired.
+    writing_ = true;
+    rpc_->WritesDone(&written_);
   }
 }
 
@@ -102,9 +126,17 @@ void Pipe::Flush() {
 void Pipe::Write() {
   writing_ = true;
   grpc::WriteOptions options;
-  if (unsent_.size() > 1) options.set_buffer_hint();
-  rpc_->Write(unsent_.front(), options, &written_);
+  held_back_ = unsent_.size() > 1;
+  if (held_back_) options.set_buffer_hint();
+  Letter& letter = unsent_.front();
+  rpc_->Write(letter.message, options, &written_);
+  owed_.push_back({.deadline = letter.deadline, .done = std::move(letter.done)});
   unsent_.pop_front();
+}
+
+void Pipe::WindDown() {
+  const auto is_awaited = [](const Letter& letter) { return letter.done != nullptr; };
+  if (retired_ && unsent_.empty() && std::ranges::none_of(owed_, is_awaited)) Cancel();
 }
 
 }  // namespace opserve::internal

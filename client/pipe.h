@@ -25,15 +25,25 @@ class Pipe final : public Activity {
 
   const Route& route() const { return route_; }
 
-  // False, and `done` is never called, if the pipe has broken.
-  [[nodiscard]] bool Send(const grpc::ByteBuffer& message, Callback done);
+  // False, and `done` is never called, if the pipe has broken or retired.
+  [[nodiscard]] bool Send(const Errand& errand, Callback done);
 
-  // Ends it once it owes no reply. Nothing may be sent after this.
+  // Takes no more messages, and ends once no reply is awaited.
   void Retire();
+
+  // Gives up on each errand whose deadline has come by `now`: it is not sent if it has not been,
+  // and its callback is never called. If there is one, the pipe retires and its replica is shunned.
+  void Expire(absl::Time now);
 
   void Cancel() override;
 
  private:
+  struct Letter {
+    grpc::ByteBuffer message{};  // Until it is written.
+    absl::Time deadline;
+    Callback done;  // Null once it is given up on.
+  };
+
   Pipe(Route route, Lane& lane);
 
   void Started(bool ok);
@@ -43,9 +53,11 @@ class Pipe final : public Activity {
   void Flush();
 
   // With `mutex_` held. Advance sees to the next write or, once broken and idle, asks for the
-  // status.
+  // status. WindDown cancels a retired pipe that nobody waits for, so that the server drops its
+  // jobs.
   void Advance();
   void Write();
+  void WindDown();
 
   const Route route_;
   Lane& lane_;
@@ -60,9 +72,10 @@ class Pipe final : public Activity {
   Event finished_ = [this](bool) { Finished(); };
 
   std::mutex mutex_;  // Guards the rest.
-  std::deque<Callback> owed_;
-  std::deque<grpc::ByteBuffer> unsent_;  // For the last of `owed_`.
-  bool writing_ = true;                  // The headers, at first.
+  std::deque<Letter> unsent_;
+  std::deque<Letter> owed_;  // Sent, and not yet answered.
+  bool writing_ = true;      // The headers, at first.
+  bool held_back_ = false;   // gRPC keeps the last write until another follows.
   bool reading_ = false;
   bool flush_due_ = false;
   bool retired_ = false;

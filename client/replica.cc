@@ -1,5 +1,6 @@
 #include "client/replica.h"
 
+#include <absl/strings/match.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/support/channel_arguments.h>
@@ -42,16 +43,28 @@ void Authorize(const Credentials& credentials, grpc::ClientContext& context) {
   }
 }
 
+// For a connection that was made, and then failed to start.
+const char* TlsHint(const grpc::Status& status, const Credentials& credentials) {
+  const std::string message = status.error_message();
+  if (!absl::StartsWith(message, "failed to connect")) return "";
+  if (credentials.tls && absl::StrContains(message, "handshake")) {
+    return "; check that the server uses TLS, with a trusted certificate that names this host";
+  }
+  const bool hung_up = !credentials.tls && absl::StrContains(message, "Socket closed");
+  return hung_up ? "; the server may expect TLS" : "";
+}
+
 }  // namespace
 
-Replica::Replica(Address where, const std::optional<Credentials::Tls>& tls, size_t connections)
-    : address(std::move(where)) {
+Replica::Replica(Address where, const std::optional<Credentials::Tls>& tls,
+                 const ClientOptions& options)
+    : address(std::move(where)), standing(options.shun_for) {
   const std::shared_ptr<grpc::ChannelCredentials> security =
       tls ? grpc::SslCredentials({.pem_root_certs = tls->roots,
                                   .pem_private_key = tls->key,
                                   .pem_cert_chain = tls->certificates})
           : grpc::InsecureChannelCredentials();
-  while (channels.size() < connections) {
+  while (std::ssize(channels) < options.connections) {
     channels.push_back(
         grpc::CreateCustomChannel(address.target(), security, ArgumentsFor(address)));
   }
@@ -85,7 +98,7 @@ absl::Status Route::Explain(const grpc::Status& status) const {
   if (code == absl::StatusCode::kUnimplemented && status.error_message().empty()) {
     return absl::UnimplementedError(replica->address.text() + " does not offer this call");
   }
-  const absl::Status error(code, status.error_message());
+  const absl::Status error(code, status.error_message() + TlsHint(status, *credentials));
   const bool about_the_server = absl::IsUnavailable(error) || absl::IsDeadlineExceeded(error);
   return about_the_server ? Annotate(replica->address.text(), error) : error;
 }

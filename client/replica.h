@@ -14,15 +14,18 @@
 
 #include "client/address.h"
 #include "client/credentials.h"
+#include "client/standing.h"
+#include "opserve/client_options.h"
 
 namespace opserve::internal {
 
 // One server, and a channel for each of the client's connections to it.
 struct Replica {
-  Replica(Address where, const std::optional<Credentials::Tls>& tls, size_t connections);
+  Replica(Address where, const std::optional<Credentials::Tls>& tls, const ClientOptions& options);
 
   Address address;
   std::vector<std::shared_ptr<grpc::Channel>> channels;
+  mutable Standing standing;
 };
 
 // One unary RPC.
@@ -53,6 +56,7 @@ struct Route {
   std::shared_ptr<const Credentials> credentials;
   size_t connection = 0;
   grpc_connectivity_state state = GRPC_CHANNEL_IDLE;  // When the route was picked.
+  bool premature = false;  // It is still connecting, and another replica may do so sooner.
 };
 
 }  // namespace opserve::internal

@@ -9,13 +9,24 @@
 #include "client/annotate.h"
 
 namespace opserve::internal {
+namespace {
+
+enum class Prospect { kDown, kConnecting, kConnected };
+
+Prospect ProspectOf(const Route& route) {
+  if (route.state == GRPC_CHANNEL_READY) return Prospect::kConnected;
+  return route.state == GRPC_CHANNEL_TRANSIENT_FAILURE ? Prospect::kDown : Prospect::kConnecting;
+}
+
+}  // namespace
 
 ReplicaSet::ReplicaSet(std::vector<Address> addresses, Credentials credentials,
                        ClientOptions options)
     : options_(std::move(options)),
       addresses_(std::move(addresses)),
       // So that many clients that each make one call, or open one stream, spread out too.
-      turn_(absl::Uniform<uint16_t>(absl::BitGen())),
+      call_turn_(absl::Uniform<uint16_t>(absl::BitGen())),
+      stream_turn_(call_turn_.load()),
       found_(addresses_.size()) {
   const bool watch = credentials.tls || !credentials.authorization.empty() ||
                      std::ranges::any_of(addresses_, &Address::is_name);
@@ -38,11 +49,12 @@ ReplicaSet::~ReplicaSet() {
   if (refresher_.joinable()) refresher_.join();
 }
 
-absl::StatusOr<Route> ReplicaSet::Pick(size_t connection, Reach reach,
+absl::StatusOr<Route> ReplicaSet::Next(std::atomic<size_t>& turns, size_t connection, Reach reach,
                                        std::span<const std::string> tried) {
   const std::shared_ptr<const Roster> now = roster();
   const size_t count = now->replicas.size();
-  const size_t turn = count > 1 ? turn_++ : 0;
+  const size_t turn = count > 1 ? turns++ : 0;
+  size_t candidates = 0;
   std::optional<Route> best;
   for (size_t skipped = 0; skipped < count; ++skipped) {
     const std::shared_ptr<const Replica>& replica = now->replicas[(turn + skipped) % count];
@@ -50,13 +62,18 @@ absl::StatusOr<Route> ReplicaSet::Pick(size_t connection, Reach reach,
     if (std::ranges::count(tried, replica->address.target()) > 0) continue;
     Route route = {replica, now->credentials, connection};
     route.state = route.channel().GetState(/*try_to_connect=*/true);
-    if (route.state == GRPC_CHANNEL_READY) {
-      if (skipped > 0) turn_ += skipped;  // Otherwise it would take the skipped ones' whole share.
+    if (route.state == GRPC_CHANNEL_READY && replica->standing.Admit()) {
+      if (skipped > 0) turns += skipped;  // Otherwise it would take the skipped ones' whole share.
       return route;
     }
-    if (!best || best->state == GRPC_CHANNEL_TRANSIENT_FAILURE) best = std::move(route);
+    ++candidates;
+    if (!best || ProspectOf(route) > ProspectOf(*best)) best = std::move(route);
   }
-  if (best) return *std::move(best);
+  if (best) {
+    best->premature = candidates > 1 && ProspectOf(*best) == Prospect::kConnecting;
+    if (best->premature) --turns;  // The caller will be back.
+    return *std::move(best);
+  }
   if (!tried.empty()) return absl::UnavailableError("every replica has been tried");
   if (count == 0) return now->lookup;
   return absl::FailedPreconditionError(
@@ -134,10 +151,9 @@ void ReplicaSet::Publish(Credentials credentials) {
       };
       if (std::ranges::any_of(next.replicas, same)) continue;
       const auto kept = std::ranges::find_if(reusable, same);
-      next.replicas.push_back(
-          kept != reusable.end()
-              ? *kept
-              : std::make_shared<Replica>(address, credentials.tls, options_.connections));
+      next.replicas.push_back(kept != reusable.end()
+                                  ? *kept
+                                  : std::make_shared<Replica>(address, credentials.tls, options_));
     }
   }
   next.credentials = std::make_shared<Credentials>(std::move(credentials));

@@ -27,10 +27,16 @@ class ReplicaSet {
   ReplicaSet(std::vector<Address> addresses, Credentials credentials, ClientOptions options);
   ~ReplicaSet();
 
-  // The next replica in turn whose target is not in `tried`, and that is connected, or else may
-  // yet connect. UNAVAILABLE if none is left.
-  absl::StatusOr<Route> Pick(size_t connection, Reach reach,
-                             std::span<const std::string> tried = {});
+  // The next replica in turn whose target is not in `tried`, and that is connected and not shunned;
+  // or else connected; or else may yet connect. UNAVAILABLE if none is left.
+  absl::StatusOr<Route> Pick(size_t connection, Reach reach, std::span<const std::string> tried) {
+    return Next(call_turn_, connection, reach, tried);
+  }
+
+  // The same, but streams take turns among themselves, since each stands for many calls.
+  absl::StatusOr<Route> PickForStream(size_t connection, Reach reach) {
+    return Next(stream_turn_, connection, reach, {});
+  }
 
   // One for each replica on this host.
   std::vector<Route> LocalRoutes() const;
@@ -51,6 +57,8 @@ class ReplicaSet {
     absl::Status lookup;  // Why a name has no replicas.
   };
 
+  absl::StatusOr<Route> Next(std::atomic<size_t>& turns, size_t connection, Reach reach,
+                             std::span<const std::string> tried);
   std::shared_ptr<const Roster> roster() const;
   void LookUpNames();
   void Publish(Credentials credentials);  // With `update_mutex_` held.
@@ -58,7 +66,8 @@ class ReplicaSet {
 
   const ClientOptions options_;
   const std::vector<Address> addresses_;
-  std::atomic<size_t> turn_ = 0;
+  std::atomic<size_t> call_turn_;
+  std::atomic<size_t> stream_turn_;
   std::atomic<uint64_t> version_ = 0;
 
   std::mutex update_mutex_;                  // Held to make a roster, and to change the next two.

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <utility>
 
-#include "client/annotate.h"
 #include "client/messages.h"
 
 namespace opserve::internal {
@@ -15,6 +14,9 @@ namespace {
 
 constexpr absl::Duration kFirstPause = absl::Milliseconds(10);
 constexpr absl::Duration kLongestPause = absl::Seconds(1);
+
+// Between looks at replicas that are connecting. gRPC can give notice, but not take that back.
+constexpr absl::Duration kConnectionPauseStep = absl::Milliseconds(1);
 
 // Jittered, so that callers who were refused together do not come back together.
 absl::Duration PauseAfter(int pauses) {
@@ -68,19 +70,22 @@ void UnaryCall::Attempt() {
     if (tried_.empty()) error_ = route.status();
     return absl::IsUnavailable(error_) ? BackOff() : End(error_);
   }
+  if (route->premature) return AwaitConnection();
   route_ = *std::move(route);
   // A broken channel fails calls without doing any I/O, so with no lane's thread to poll it, gRPC
   // would advance its attempts to reconnect only every five seconds.
   if (route_.state == GRPC_CHANNEL_TRANSIENT_FAILURE && &queue_ != &lane_.queue()) {
     route_.channel().WaitForConnected(absl::ToChronoTime(absl::Now() + absl::Milliseconds(1)));
   }
-  // A call that has only one try does not spend it on finding out whether the replica is there.
-  registering_ = errand_.in_place && route_.state != GRPC_CHANNEL_READY;
+  // A call that may have only one try does not spend it on finding out whether the replica is
+  // there.
+  registering_ = errand_.shared_output && route_.state != GRPC_CHANNEL_READY;
   regions_registered_ = 0;
   Send();
 }
 
 void UnaryCall::Send() {
+  if (in_doubt_.ok() && errand_.deadline <= absl::Now()) return End(TooLateToSend());
   std::unique_lock lock(mutex_);
   if (cancelled_) {
     lock.unlock();
@@ -99,6 +104,14 @@ void UnaryCall::Received() {
   std::unique_lock lock(mutex_);  // The thread that sent may still hold it.
   const absl::Status status = cancelled_ ? ClientClosed() : route_.Explain(exchange_->status);
   lock.unlock();
+  if (status.ok()) route_.replica->standing.Restore();
+  if (absl::IsDeadlineExceeded(status)) route_.replica->standing.Shun();
+  if (!in_doubt_.ok() && !absl::IsCancelled(status)) {
+    // The process has gone if nothing answers now, or something that did not know the region.
+    const bool gone = status.ok() || (absl::IsUnavailable(status) && !IsRefusal(status));
+    const absl::Status failure = std::exchange(in_doubt_, absl::OkStatus());
+    return gone ? TryAnother(failure) : End(errand_.Abandoned(failure));
+  }
   if (!registering_) return status.ok() ? End(exchange_->reply) : Failed(status, /*sent=*/true);
   if (!IsRegistered(status)) return Failed(status, /*sent=*/false);
   registering_ = ++regions_registered_ < errand_.regions.size();
@@ -115,12 +128,29 @@ void UnaryCall::Failed(const absl::Status& status, bool sent) {
     return Attempt();
   }
   if (!absl::IsUnavailable(status)) return End(status);
-  if (sent && errand_.in_place) {
-    return End(Annotate("not retried, since the input may have been overwritten", status));
-  }
+  if (sent && errand_.in_place) return End(errand_.Abandoned(status));
+  if (!sent || !errand_.shared_output || IsRefusal(status)) return TryAnother(status);
+  if (MayStillWrite(status)) return End(errand_.Abandoned(status));
+  // The attempt could write after a retry has succeeded, unless its server has died.
+  in_doubt_ = status;
+  registering_ = true;
+  regions_registered_ = 0;
+  Send();
+}
+
+void UnaryCall::TryAnother(const absl::Status& status) {
   error_ = status;
   tried_.push_back(route_.replica->address.target());
   Attempt();
+}
+
+void UnaryCall::AwaitConnection() {
+  const absl::Time now = absl::Now();
+  if (now >= errand_.deadline) {
+    return End(absl::DeadlineExceededError("no replica took a connection in time"));
+  }
+  connection_pause_ += kConnectionPauseStep;
+  PauseUntil(std::min(now + connection_pause_, errand_.deadline));
 }
 
 void UnaryCall::BackOff() {
@@ -128,12 +158,14 @@ void UnaryCall::BackOff() {
   if (pauses_ == 0) give_up_ = std::min(errand_.deadline, now + transport_->options().retry_for);
   const absl::Time resume = now + PauseAfter(pauses_++);
   tried_.clear();
+  resume < give_up_ ? PauseUntil(resume) : End(error_);
+}
 
+void UnaryCall::PauseUntil(absl::Time resume) {
   std::unique_lock lock(mutex_);
-  if (cancelled_) error_ = ClientClosed();
-  if (cancelled_ || resume >= give_up_) {
+  if (cancelled_) {
     lock.unlock();
-    return End(error_);
+    return End(ClientClosed());
   }
   pause_.emplace(&queue_, absl::ToChronoTime(resume), &paused_);
 }

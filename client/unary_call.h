@@ -40,7 +40,10 @@ class UnaryCall final : public Activity {
   void Send();
   void Received();
   void Failed(const absl::Status& status, bool sent);
+  void TryAnother(const absl::Status& status);
+  void AwaitConnection();
   void BackOff();
+  void PauseUntil(absl::Time resume);
   void End(Reply reply);
 
   bool LacksARegion(const absl::Status& status) const;
@@ -56,6 +59,8 @@ class UnaryCall final : public Activity {
   Route route_;
   size_t regions_registered_ = 0;  // On this route.
   bool registering_ = false;
+  absl::Status in_doubt_;  // Of an attempt that may be running, while its replica is asked after.
+  absl::Duration connection_pause_;
   std::vector<std::string> tried_;  // Targets, since the last pause.
   absl::Status error_;              // The latest that was worth a retry.
   int pauses_ = 0;

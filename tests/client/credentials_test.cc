@@ -136,6 +136,7 @@ TEST_F(TlsTest, ChecksTheServersAuthorityAndName) {
   EXPECT_THAT(Try(fake.address(), Using("ca")), refused);
   EXPECT_THAT(Try("localhost:" + fake.port(), {.retry_for = absl::ZeroDuration(), .tls = true}),
               refused);
+  EXPECT_THAT(Try(fake.address(), kNoPatience), refused);
   EXPECT_THAT(fake.calls(), IsEmpty());
 
   ClientOptions options = Using("ca");

@@ -6,6 +6,7 @@
 #include <grpcpp/server_builder.h>
 
 #include <mutex>
+#include <set>
 #include <stdexcept>
 
 #include "proto/admin.grpc.pb.h"
@@ -28,6 +29,9 @@ grpc::Status Misbehave(const std::string& fault, const grpc::ServerContext& cont
                                                              : grpc::Status::OK;
   }
   if (fault == "fail") return {grpc::StatusCode::ABORTED, kText};
+  if (fault == "device hangs") {
+    return {grpc::StatusCode::UNAVAILABLE, "it may still write to the output in shared memory"};
+  }
   if (fault == "nothing") return grpc::Status::OK;
 
   const bool plain = fault == "plain" || fault == "hang up";
@@ -53,6 +57,9 @@ FakeServer::Call Describe(const grpc::ServerContext& context, const ModelInferRe
   if (request.parameters().count("priority") != 0) {
     call.priority = request.parameters().at("priority").int64_param();
   }
+  if (request.parameters().count("timeout") != 0) {
+    call.timeout = request.parameters().at("timeout").int64_param();
+  }
   return call;
 }
 
@@ -70,6 +77,7 @@ struct FakeInference : inference::GRPCInferenceService::Service {
       const std::string& fault = request.model_name();
       grpc::Status status = Admit(Describe(*context, request, /*streamed=*/true));
       if (fault == "hang up") break;
+      if (fault == "too large") return {grpc::StatusCode::RESOURCE_EXHAUSTED, "too large"};
       ModelStreamInferResponse response;
       if (status.ok()) status = Misbehave(fault, *context, *response.mutable_infer_response());
       if (!status.ok()) {
@@ -82,10 +90,13 @@ struct FakeInference : inference::GRPCInferenceService::Service {
     return grpc::Status::OK;
   }
 
-  grpc::Status SystemSharedMemoryRegister(grpc::ServerContext*,
-                                          const inference::SystemSharedMemoryRegisterRequest*,
-                                          inference::SystemSharedMemoryRegisterResponse*) override {
-    return grpc::Status::OK;
+  grpc::Status SystemSharedMemoryRegister(
+      grpc::ServerContext*, const inference::SystemSharedMemoryRegisterRequest* request,
+      inference::SystemSharedMemoryRegisterResponse*) override {
+    const std::lock_guard lock(mutex);
+    return regions.insert(request->name()).second
+               ? grpc::Status::OK
+               : grpc::Status(grpc::StatusCode::ALREADY_EXISTS, request->name());
   }
 
   grpc::Status Admit(const FakeServer::Call& call) {
@@ -96,11 +107,12 @@ struct FakeInference : inference::GRPCInferenceService::Service {
     }
     if (busy_for == 0) return grpc::Status::OK;
     --busy_for;
-    return {grpc::StatusCode::UNAVAILABLE, "busy"};
+    return {grpc::StatusCode::UNAVAILABLE, "busy; retry later"};
   }
 
   std::mutex mutex;
   std::vector<FakeServer::Call> calls;
+  std::set<std::string> regions;
   int busy_for = 0;
   std::string token;
 };

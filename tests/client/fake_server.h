@@ -24,6 +24,8 @@ struct FakeOptions {
 //   short, negative, overflow, type, unpaired, nothing, scale
 //                   give an answer that is malformed in that respect
 //   hang up         ends a stream without an answer; a unary call is plain
+//   too large       ends a stream with RESOURCE_EXHAUSTED
+//   device hangs    gives UNAVAILABLE, and says that it may still write
 //   no code         gives a stream an error that has no code
 //
 // It accepts any shared-memory region. Its status is "not ready", and all text of its Admin service
@@ -39,6 +41,7 @@ class FakeServer {
     std::string authorization;
     std::string identity;  // From the client's certificate.
     int64_t priority;
+    int64_t timeout;
   };
 
   explicit FakeServer(const FakeOptions& options = {});

@@ -62,6 +62,20 @@ TEST_F(ProgramsTest, CallPrintsAndSavesSeveralOutputs) {
   EXPECT_THAT(Elements<int64_t>(cli::ReadNpy(folder_.Path("i.npy"))), ElementsAre(1, 0));
 }
 
+TEST_F(ProgramsTest, CallWritesToOpenDescriptorsAndKeepsNotesOffThem) {
+  const std::string call = "opserve call 'top_k(k=1)' 'x=[1, 2]' ";
+  Output(call + "-o values=v.npy");
+  const std::string array = folder_.Read("v.npy");
+  for (const std::string redirection : {"- >>log", "/dev/stdout >>log", "/dev/stdout | cat >>log",
+                                        "log >>log", "/dev/fd/3 3>>log"}) {
+    folder_.Write("log", "old");
+    const Outcome outcome = Run(call + "-o values=" + redirection);
+    EXPECT_EQ(folder_.Read("log"), "old" + array) << redirection;
+    EXPECT_THAT(outcome.out + outcome.err, HasSubstr("indices: INT64 [1]\n  [0]  1\n"));
+  }
+  Output(call + "-o values=/dev/null -o indices=/dev/null --json >/dev/null");
+}
+
 TEST_F(ProgramsTest, CallSendsClassesAsIntegers) {
   const std::string nms =
       "opserve call 'nms(iou_threshold=0.5)' 'boxes=[[0, 0, 9, 9], [0, 0, 9, 8]]' "
@@ -103,6 +117,12 @@ TEST_F(ProgramsTest, CallNamesTheCauseOfAFailure) {
       {"relu x=1 -o y.npy", "-o NAME=FILE.npy"},
       {"relu x=1 -o y=y.npy -o z=z.npy", "no output z, only y"},
       {"relu x=1 -o y=/dev/full", "cannot write /dev/full: No space left"},
+      {"relu x=1 -o y=y.npz", "saved as .npy"},
+      {"relu x=1 -o y=- --json", "--json needs standard output"},
+      {"'top_k(k=1)' 'x=[1]' -o values=a.npy -o indices=./a.npy", "same file"},
+      {"'top_k(k=1)' 'x=[1]' -o values=- -o indices=/dev/stdout", "same file"},
+      {"'top_k(k=1)' 'x=[1]' -o values=/dev/full -o indices=i.npy", "No space left"},
+      {"'top_k(k=1)' 'x=[1]' -o values=. -o indices=i.npy", "Is a directory"},
       {"relu x=1 >/dev/full", "standard output: No space left"},
   };
   for (const auto& [arguments, cause] : cases) {
@@ -123,6 +143,8 @@ TEST_F(ProgramsTest, NamesAnAddressThatIsWrongOrSilent) {
   const std::string nobody = "unix:" + folder_.Path("socket");
   EXPECT_THAT(Error("opserve status", nobody), HasSubstr("UNAVAILABLE: " + nobody));
   EXPECT_THAT(Error("opserve ops", "no port"), HasSubstr("HOST:PORT"));
+  EXPECT_THAT(Error("opserve status --tls"),
+              ::testing::MatchesRegex("opserve: UNAVAILABLE: [^\n]*server uses TLS[^\n]*\n"));
   const FakeServer fake;
   EXPECT_THAT(Error("opserve call stall x=1 --timeout 0.02", fake.address()),
               HasSubstr("DEADLINE_EXCEEDED: " + fake.address()));

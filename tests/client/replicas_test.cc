@@ -8,8 +8,10 @@
 #include <thread>
 
 #include "client/address.h"
+#include "client/standing.h"
 #include "opserve/client.h"
 #include "tests/client/fake_server.h"
+#include "tests/client/pause.h"
 #include "tests/client/testing.h"
 #include "tests/server/eventually.h"
 #include "tests/server/server_process.h"
@@ -56,6 +58,70 @@ TEST(RoundRobinTest, SharesCallsEvenlyAmongThoseThatAreUp) {
   for (int i = 0; i < 30; ++i) ASSERT_EQ(client.Call(kPlain).status(), absl::OkStatus());
   EXPECT_EQ(a.calls().size() - before[0], 15);
   EXPECT_EQ(b.calls().size() - before[1], 15);
+}
+
+// The healthy replica is the fake.
+class HungReplicaTest : public ::testing::Test {
+ protected:
+  Client Connect(absl::Duration shun_for) const {
+    return Client::Create(hung_.address() + ',' + healthy_.address(), {.shun_for = shun_for})
+        .value();
+  }
+
+  // The real server does not know the model.
+  static bool ReachesTheRealOne(const Client& client) {
+    return Eventually([&] { return absl::IsNotFound(client.Call(kPlain).status()); });
+  }
+
+  const ServerProcess hung_;
+  const FakeServer healthy_;
+  const Request hasty_ = {.model = "plain", .timeout = absl::Milliseconds(200)};
+};
+
+TEST_F(HungReplicaTest, IsPassedOverOnceADeadlineHasPassedOnIt) {
+  for (const bool streamed : {false, true}) {
+    const Client client = Connect(absl::InfiniteDuration());
+    ASSERT_TRUE(ReachesTheRealOne(client));
+    ASSERT_TRUE(ReachesAll(client, {&healthy_}));
+    const Pause pause(hung_);
+    ASSERT_TRUE(Eventually([&] {
+      return !(streamed ? client.OpenStream().CallAsync(hasty_).get() : client.Call(hasty_)).ok();
+    }));
+    for (int i = 0; i < 4; ++i) {
+      ASSERT_EQ(client.Call(kPlain).status(), absl::OkStatus());
+      ASSERT_EQ(client.OpenStream().CallAsync(kPlain).get().status(), absl::OkStatus());
+    }
+  }
+}
+
+TEST_F(HungReplicaTest, GetsCallsAgainWhenItIsBack) {
+  const Client client = Connect(absl::Milliseconds(20));
+  ASSERT_TRUE(ReachesTheRealOne(client));
+  {
+    const Pause pause(hung_);
+    ASSERT_TRUE(Eventually([&] { return !client.Call(hasty_).ok(); }));
+  }
+  EXPECT_TRUE(ReachesTheRealOne(client));
+}
+
+TEST_F(HungReplicaTest, DoesNotHoldUpANewClient) {
+  const Pause pause(hung_);
+  // Less than an attempt to connect may take. Each client starts with a replica at random.
+  const Request request = {.model = "plain", .timeout = absl::Seconds(4.5)};
+  for (int i = 0; i < 8; ++i) {
+    ASSERT_EQ(Connect(absl::ZeroDuration()).Call(request).status(), absl::OkStatus());
+    const Client client = Connect(absl::ZeroDuration());
+    ASSERT_EQ(client.OpenStream().CallAsync(request).get().status(), absl::OkStatus());
+  }
+}
+
+TEST(StandingTest, AnAnswerEndsTheShunning) {
+  internal::Standing standing(absl::InfiniteDuration());
+  EXPECT_TRUE(standing.Admit());
+  standing.Shun();
+  EXPECT_FALSE(standing.Admit());
+  standing.Restore();
+  EXPECT_TRUE(standing.Admit());
 }
 
 class NameTest : public ::testing::Test {

@@ -6,6 +6,7 @@
 #include "opserve/client.h"
 #include "proto/inference.grpc.pb.h"
 #include "tests/client/fake_server.h"
+#include "tests/client/pause.h"
 #include "tests/client/testing.h"
 #include "tests/server/eventually.h"
 #include "tests/server/server_process.h"
@@ -168,6 +169,46 @@ TEST(InPlaceTest, IsNeverSentTwice) {
 
   EXPECT_THAT(client.Call(Double(memory, 0, 3)), Fails(StatusCode::kUnavailable, "busy"));
   EXPECT_EQ(sent(), 6);
+}
+
+TEST(SharedOutputTest, IsNotRetriedWhileALiveServerMayWriteIt) {
+  const FakeServer server;
+  const Client client = Client::Create(server.address()).value();
+  const SharedMemory memory = OneTwoThree(client);
+  const auto streamed = [&](const std::string& fault, size_t to) {
+    Request request = Double(memory, 0, to);
+    request.model = fault;
+    return client.OpenStream().CallAsync(request).get();
+  };
+  const std::string warning = "may yet be written";
+
+  Request request = Double(memory, 0, 3);
+  request.model = "device hangs";
+  EXPECT_THAT(client.Call(request), Fails(StatusCode::kUnavailable, warning));
+  EXPECT_THAT(streamed("device hangs", 3), Fails(StatusCode::kUnavailable, warning));
+  EXPECT_THAT(streamed("hang up", 3), Fails(StatusCode::kUnavailable, warning));
+  EXPECT_THAT(streamed("too large", 3), Fails(StatusCode::kResourceExhausted, warning));
+  EXPECT_THAT(streamed("too large", 0),
+              Fails(StatusCode::kResourceExhausted, "may have been overwritten"));
+  EXPECT_THAT(server.calls(), SizeIs(5));
+}
+
+TEST_F(SharedMemoryTest, ACallOutlivesTheReplicaThatHadIt) {
+  const ServerProcess second(Flags("second"));
+  const Client client = Client::Create(server_->address() + ',' + second.address()).value();
+  const SharedMemory memory = OneTwoThree(client);
+  const Request request = Double(memory, 0, 3);
+  ASSERT_TRUE(Eventually(
+      [&] { return client.Call(request).ok() && RegionsOf(*server_) + RegionsOf(second) == 2; }));
+
+  const Pause pause(*server_);
+  std::vector<std::future<absl::StatusOr<Response>>> futures;
+  for (int i = 0; i < 2; ++i) {
+    futures.push_back(client.CallAsync(request));
+    futures.push_back(client.OpenStream().CallAsync(request));
+  }
+  kill(server_->pid(), SIGKILL);
+  for (auto& future : futures) EXPECT_EQ(future.get().status(), absl::OkStatus());
 }
 
 }  // namespace

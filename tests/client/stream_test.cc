@@ -3,6 +3,7 @@
 
 #include "opserve/client.h"
 #include "tests/client/fake_server.h"
+#include "tests/client/pause.h"
 #include "tests/client/testing.h"
 #include "tests/server/eventually.h"
 #include "tests/server/server_process.h"
@@ -100,6 +101,31 @@ TEST_F(StreamTest, CallsOutliveTheStreamAndFillTheCallersBuffer) {
   EXPECT_THAT(y, ElementsAre(1, 0, 2));
 }
 
+TEST_F(StreamTest, ACallThatExpiresUnsentIsNeverSent) {
+  const auto memory = std::make_shared<std::vector<float>>(900'000);
+  Request filler = Apply("relu", *memory);
+  filler.inputs["x"].owner = memory;
+  ASSERT_EQ(stream_.CallAsync(Apply("relu", x_)).get().status(), absl::OkStatus());
+
+  std::vector<std::future<absl::StatusOr<Response>>> patient(16);
+  std::future<absl::StatusOr<Response>> hasty;
+  {
+    const Pause pause(server_);
+    for (auto& future : patient) future = stream_.CallAsync(filler);  // More than sockets hold.
+    Request request = Apply("abs", x_);
+    request.timeout = absl::Milliseconds(20);
+    hasty = stream_.CallAsync(request);
+    // Its end waits for its turn, so another stream's tells when it has expired.
+    EXPECT_THAT(
+        client_.OpenStream().CallAsync({.model = "relu", .timeout = absl::Milliseconds(60)}).get(),
+        Fails(StatusCode::kDeadlineExceeded, ""));
+  }
+  for (auto& future : patient) EXPECT_EQ(future.get().status(), absl::OkStatus());
+  EXPECT_THAT(hasty.get(), Fails(StatusCode::kDeadlineExceeded, ""));
+  ASSERT_EQ(stream_.CallAsync(Apply("abs", x_)).get().status(), absl::OkStatus());
+  EXPECT_EQ(server_.Metric(R"(opserve_requests_total{code="OK",model="abs"})"), 1);
+}
+
 class StreamFaultTest : public ::testing::Test {
  protected:
   FakeServer server_;
@@ -136,6 +162,28 @@ TEST_F(StreamFaultTest, EachCallHasItsOwnDeadline) {
   EXPECT_THAT(endings_.Await(2), ElementsAre("1 DEADLINE_EXCEEDED", "2 DEADLINE_EXCEEDED"));
   client_.reset();
   EXPECT_EQ(endings_.Await(3).back(), "3 CANCELLED");
+}
+
+TEST_F(StreamFaultTest, ACallThatExpiresEndsItsStreamOnTheServer) {
+  ASSERT_EQ(stream_.CallAsync({.model = "plain"}).get().status(), absl::OkStatus());
+  EXPECT_THAT(stream_.CallAsync({.model = "stall", .timeout = absl::Milliseconds(30)}).get(),
+              Fails(StatusCode::kDeadlineExceeded, ""));
+  EXPECT_EQ(stream_.CallAsync({.model = "plain"}).get().status(), absl::OkStatus());
+  EXPECT_TRUE(server_.calls().back().streamed);
+}
+
+TEST_F(StreamFaultTest, TellsTheServerOfTimeoutsThatAreCloseWithOneValue) {
+  for (const absl::Duration timeout :
+       {absl::Seconds(59.5), absl::Seconds(60), absl::ZeroDuration(), absl::InfiniteDuration()}) {
+    EXPECT_EQ(stream_.CallAsync({.model = "plain", .timeout = timeout}).get().ok(),
+              timeout > absl::ZeroDuration());
+  }
+  const std::vector<FakeServer::Call> calls = server_.calls();
+  ASSERT_EQ(calls.size(), 3);
+  EXPECT_EQ(calls[0].timeout, calls[1].timeout);
+  EXPECT_GE(calls[1].timeout, 60'000'000);
+  EXPECT_LE(calls[1].timeout, 63'750'000);
+  EXPECT_EQ(calls[2].timeout, 0);
 }
 
 TEST_F(StreamFaultTest, RefusesCallsOnceTheClientIsGone) {

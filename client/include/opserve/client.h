@@ -94,7 +94,8 @@ class Stream {
 
 // Memory that the server maps too. An input or an output buffer that lies in it is not sent by the
 // client that made it: the server reads or writes it where it is, so leave it alone until the call
-// ends. Copies share the memory, which goes with the last of them, and of its calls and outputs.
+// ends, and for good if it times out or was "not retried". Copies share the memory, which goes with
+// the last of them, and of its calls and outputs.
 class SharedMemory {
  public:
   // Aligned to a page, and zero at first.

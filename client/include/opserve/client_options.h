@@ -17,6 +17,10 @@ struct ClientOptions {
   // them all again, for this long or until its deadline.
   absl::Duration retry_for = absl::Seconds(10);
 
+  // A replica on which a deadline passes gets only one call in each such time, until it answers or
+  // no other is connected.
+  absl::Duration shun_for = absl::Seconds(5);
+
   // TCP connections to each replica. Each comes with a thread for callbacks, started on first use.
   int connections = 1;
 
