@@ -70,8 +70,10 @@ void Call::Arrived(bool ok, Lock& lock) {
   checked_ = CoarseNow();
   lock.unlock();
   Await(reception_, queue_, method_index_);
-  absl::Status welcome = reception_.Admit(*this, method_, context_);
+  const absl::StatusOr<size_t> promise = reception_.Admit(*this, method_, context_);
   lock.lock();
+  promised_bytes_ = promise.value_or(0);
+  absl::Status welcome = promise.status();
   admitted_ = welcome.ok();
   started_ = true;
   if (admitted_ && method_.frequent && reception_.turnstile().engaged()) welcome = JoinTurnstile();
@@ -102,7 +104,7 @@ void Call::CheckAgain() {
   const Clock::time_point now = CoarseNow();
   if (outcome_ || now < checked_ + std::chrono::seconds(1)) return;
   checked_ = now;
-  if (const absl::Status status = reception_.door().check(method_, context_); !status.ok())
+  if (const absl::Status status = reception_.door().check(method_, context_).status(); !status.ok())
     Refuse(status);
 }
 
@@ -131,13 +133,18 @@ void Call::Read(bool ok, Lock& lock) {
   if (!method_.streaming) outcome_ = absl::OkStatus();
 
   if (request.owed_bytes >= kLargeRequestBytes) {
-    return reception_.porters().Run([this, &request] { method_.handle(request); });
+    return reception_.porters().Run([&method = method_, &reception = reception_, &request,
+                                     promised = std::exchange(promised_bytes_, 0)] {
+      method.handle(request);  // The call may be gone after this.
+      reception.EndPromise(promised);
+    });
   }
   handling_ = true;
   lock.unlock();  // The handler may reply at once.
   method_.handle(request);
   lock.lock();
   handling_ = false;
+  reception_.EndPromise(std::exchange(promised_bytes_, 0));
 }
 
 void Call::Written(bool ok, Lock& /*lock*/) {
@@ -187,6 +194,7 @@ void Call::Advance(Lock lock) {
     StartWrite();
   }
   if (!finished_ || pending_ > 0) return;
+  reception_.EndPromise(promised_bytes_);
   LeaveTurnstile(false);  // It was cancelled before it could read.
   lock.unlock();
   Reception& reception = reception_;

@@ -129,6 +129,7 @@ class Call {
   grpc::ByteBuffer message_;
   std::list<Request> requests_;
   size_t owed_bytes_ = 0;
+  size_t promised_bytes_ = 0;
 };
 
 }  // namespace opserve

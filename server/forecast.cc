@@ -7,7 +7,7 @@ namespace opserve {
 namespace {
 
 constexpr int kRun = 8;
-constexpr int kProbeInterval = 64;
+constexpr int kProbeInterval = 96;
 constexpr size_t kMostPeers = 4096;
 
 }  // namespace

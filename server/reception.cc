@@ -45,8 +45,8 @@ Reception::Reception(std::vector<Method> methods, Budget& budget, Door door)
       budget_(budget),
       door_(std::move(door)),
       most_calls_(MostCalls(budget)),
-      porters_((UsableCores() + 1) / 2),
-      turnstile_(std::max<size_t>(budget.limit() / 4 / window_bytes(), 64)) {
+      turnstile_(std::max<size_t>(budget.limit() / 4 / window_bytes(), 64)),
+      porters_((UsableCores() + 1) / 2) {
   std::string_view service;
   for (const Method& method : methods_) {
     if (std::exchange(service, ServiceOf(method)) != ServiceOf(method)) services_.emplace_back();
@@ -77,19 +77,23 @@ void Reception::Await(int method_index, grpc::ServerContext& context, Call::Stre
   service->RequestAsyncBidiStreaming(index, &context, &stream, queue.get(), queue.get(), tag);
 }
 
-absl::Status Reception::Admit(Call& call, const Method& method,
-                              const grpc::ServerContext& context) {
-  RETURN_IF_ERROR(door_.check(method, context));
+absl::StatusOr<size_t> Reception::Admit(Call& call, const Method& method,
+                                        const grpc::ServerContext& context) {
+  ASSIGN_OR_RETURN(const size_t need, door_.check(method, context));
   const std::lock_guard lock(mutex_);
   if (method.open ? anonymous_ >= kMostAnonymousCalls
                   : admitted_.size() - anonymous_ >= most_calls_) {
     return Error(absl::StatusCode::kUnavailable, "overloaded: {} calls are open; retry later",
                  admitted_.size());
   }
+  if (need > 0) {
+    RETURN_IF_ERROR(budget_.CheckRoom(need + promised_bytes_));
+    promised_bytes_ += need;
+  }
   admitted_.insert(&call);
   if (method.open) ++anonymous_;
   if (!std::exchange(any_came_, true)) woken_.notify_one();
-  return absl::OkStatus();
+  return need;
 }
 
 void Reception::Dismiss(Call& call) {

@@ -26,7 +26,8 @@ namespace opserve {
 class Reception {
  public:
   struct Door {
-    std::function<absl::Status(const Method&, const grpc::ServerContext&)> check;
+    // Gives the room that the call's request is likely to need, or 0 if that does not matter now.
+    std::function<absl::StatusOr<size_t>(const Method&, const grpc::ServerContext&)> check;
 
     // For a call that ends before its handler sees a message.
     std::function<void(const grpc::ServerContext&, const absl::Status&)> on_refusal;
@@ -69,11 +70,16 @@ class Reception {
   Budget& budget() const { return budget_; }
   bool stopping() const { return stopping_; }
 
-  // Each Await is followed by one CallEnded, and an Admit that succeeds by one Dismiss.
+  // Each Await is followed by one CallEnded, and an Admit that succeeds by one Dismiss. Admit
+  // gives the room that it has promised, which is held until the request has been handled.
   void Await(int method_index, grpc::ServerContext& context, Call::Stream& stream, CallQueue& queue,
              void* tag);
-  absl::Status Admit(Call& call, const Method& method, const grpc::ServerContext& context);
+  absl::StatusOr<size_t> Admit(Call& call, const Method& method,
+                               const grpc::ServerContext& context);
   void Dismiss(Call& call);
+  void EndPromise(size_t bytes) {
+    if (bytes > 0) promised_bytes_ -= bytes;
+  }
   void CallEnded() { --calls_; }
 
   void RequestBegan(size_t bytes);
@@ -110,15 +116,16 @@ class Reception {
   const size_t most_calls_;
 
   std::atomic<bool> stopping_ = false;
-  Porters porters_;
   Turnstile turnstile_;
   Sharded<Traffic> traffic_;
   alignas(128) std::atomic<int> calls_ = 0;  // Those that await a caller too.
   std::mutex mutex_;
   std::condition_variable woken_;
+  std::atomic<size_t> promised_bytes_ = 0;
   Calls admitted_;
   size_t anonymous_ = 0;  // Those of open methods, which must not crowd the others out.
   bool any_came_ = false;
+  Porters porters_;  // Last, since its threads use the rest.
 };
 
 }  // namespace opserve

@@ -55,21 +55,22 @@ void SetTransportOptions(grpc::ServerBuilder& builder, const Flags& flags, size_
   }
 }
 
-absl::Status CheckCaller(Service* service, const Secrets& secrets, const Method& method,
-                         const grpc::ServerContext& context) {
+absl::StatusOr<size_t> CheckCaller(Service* service, const Secrets& secrets, const Method& method,
+                                   const grpc::ServerContext& context) {
   if (secrets.tokens && !method.open) {
     const auto& metadata = context.client_metadata();
     const auto found = metadata.find("authorization");
     const grpc::string_ref value = found == metadata.end() ? "" : found->second;
     RETURN_IF_ERROR(secrets.tokens->Check({value.data(), value.size()}));
   }
-  if (!method.frequent || !service->forecast.overloaded()) return absl::OkStatus();
-  const size_t need = service->forecast.LeastNeed(context.peer());
-  return need == 0 ? absl::OkStatus() : service->engine.budget().CheckRoom(need);
+  Forecast& forecast = service->forecast;
+  return method.frequent && forecast.overloaded() ? forecast.LeastNeed(context.peer()) : 0;
 }
 
-void NoteRefusal(Metrics* metrics, const grpc::ServerContext& context, const absl::Status& status) {
-  metrics->ForName("(unread)").Record(absl::StatusOr<Answer>(status), Clock::now());
+void NoteRefusal(Service* service, const grpc::ServerContext& context, const absl::Status& status) {
+  if (absl::IsUnavailable(status) && service->forecast.overloaded())
+    service->forecast.NoteOverload();
+  service->metrics.ForName("(unread)").Record(absl::StatusOr<Answer>(status), Clock::now());
   LogFailedRequest("", "", context.peer(), status);
 }
 
@@ -80,7 +81,7 @@ struct RpcServer::Grpc {
       : plans(service),
         reception(MethodsOf(service, plans), service.engine.budget(),
                   {std::bind_front(CheckCaller, &service, std::cref(secrets)),
-                   std::bind_front(NoteRefusal, &service.metrics)}) {}
+                   std::bind_front(NoteRefusal, &service)}) {}
 
   PlanCache plans;
   Reception reception;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <mutex>
 #include <tuple>
 #include <utility>
@@ -34,8 +35,9 @@ Seconds Duration(std::span<const cl::Event> commands) {
 // A queue and arenas, for one round at a time. Rounds on different channels overlap.
 class Channel {
  public:
-  Channel(const cl::Context& context, const cl::Device& device)
-      : queue_(context, device, CL_QUEUE_PROFILING_ENABLE) {}
+  Channel(const cl::Context& context, const cl::Device& device, bool failure_stops_queue)
+      : failure_stops_queue_(failure_stops_queue),
+        queue_(context, device, CL_QUEUE_PROFILING_ENABLE) {}
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
 
@@ -53,26 +55,27 @@ class Channel {
     commands_.clear();
 
     round.WriteInput(input_.staging());
-    for (const Route::Transfer& up : round.upload().transfers()) {
-      queue_.enqueueWriteBuffer(input_.buffer(), CL_FALSE, up.offset, up.bytes,
-                                up.Host(input_.staging()), &awaited_, NextEvent());
-    }
-    for (const Gpu::Dispatch& dispatch : dispatches) Enqueue(dispatch);
-    for (const Route::Transfer& down : round.download().transfers()) {
-      queue_.enqueueReadBuffer(output_.buffer(), CL_FALSE, down.offset, down.bytes,
-                               down.Host(output_.staging()), &awaited_, NextEvent());
-    }
+    upload_ =
+        EnqueueEach(round.upload().transfers(), [&](const Route::Transfer& up, cl::Event* event) {
+          queue_.enqueueWriteBuffer(input_.buffer(), CL_FALSE, up.offset, up.bytes,
+                                    up.Host(input_.staging()), &awaited_, event);
+        });
+    compute_ = EnqueueEach(dispatches, std::bind_front(&Channel::Enqueue, this));
+    download_ = EnqueueEach(
+        round.download().transfers(), [&](const Route::Transfer& down, cl::Event* event) {
+          queue_.enqueueReadBuffer(output_.buffer(), CL_FALSE, down.offset, down.bytes,
+                                   down.Host(output_.staging()), &awaited_, event);
+        });
+    launches_ = static_cast<int>(dispatches.size());
     queue_.flush();
   }
 
   RunReport Land(const Round& round) {
     cl::WaitForEvents(commands_);  // It throws if any of them failed.
     const std::span all(commands_);
-    const size_t uploads = round.upload().transfers().size();
-    const size_t downloads = round.download().transfers().size();
-    const std::span launches = all.subspan(uploads, all.size() - uploads - downloads);
-    const RunReport report = {Duration(all.first(uploads)), Duration(launches),
-                              Duration(all.last(downloads)), static_cast<int>(launches.size())};
+    const RunReport report = {Duration(all.first(upload_)),
+                              Duration(all.subspan(upload_, compute_)),
+                              Duration(all.last(download_)), launches_};
     round.ReadOutput(output_.staging());
     return report;
   }
@@ -80,14 +83,21 @@ class Channel {
  private:
   // A queue may go on after a command has failed. A kernel would then follow an earlier round's
   // records, or a download give its bytes to this round's caller. So each command has an event, and
-  // depends on the one before.
-  cl::Event* NextEvent() {
-    awaited_.clear();
-    if (!commands_.empty()) awaited_.push_back(commands_.back());
-    return &commands_.emplace_back();
+  // depends on the one before. That costs 3 µs a command, so where a failure stops the queue, only
+  // the first and the last have events, for their times. Returns how many events it added.
+  template <typename Command>
+  size_t EnqueueEach(std::span<const Command> commands, auto enqueue) {
+    const size_t before = commands_.size();
+    for (const Command& command : commands) {
+      awaited_.clear();
+      if (!failure_stops_queue_ && !commands_.empty()) awaited_.push_back(commands_.back());
+      const bool timed = &command == &commands.front() || &command == &commands.back();
+      enqueue(command, timed || !failure_stops_queue_ ? &commands_.emplace_back() : nullptr);
+    }
+    return commands_.size() - before;
   }
 
-  void Enqueue(const Gpu::Dispatch& dispatch) {
+  void Enqueue(const Gpu::Dispatch& dispatch, cl::Event* event) {
     auto& executable = static_cast<OpenClExecutable&>(*dispatch.executable);
     const Round::Launch& launch = *dispatch.launch;
     const std::lock_guard lock(executable.mutex);
@@ -101,15 +111,20 @@ class Channel {
     kernel.setArg(6, cl_int{launch.record_count});
     const size_t group_size = launch.program.group_size;
     queue_.enqueueNDRangeKernel(kernel, cl::NullRange, {launch.groups * group_size}, {group_size},
-                                &awaited_, NextEvent());
+                                &awaited_, event);
   }
 
+  const bool failure_stops_queue_;
   cl::CommandQueue queue_;
   OpenClArena input_{queue_, CL_MEM_READ_ONLY};
   OpenClArena output_{queue_, CL_MEM_WRITE_ONLY};
   OpenClArena scratch_{queue_, CL_MEM_READ_WRITE};
   std::vector<cl::Event> commands_;
   std::vector<cl::Event> awaited_;  // By the newest command.
+  size_t upload_ = 0;               // How many of `commands_` each stage has.
+  size_t compute_ = 0;
+  size_t download_ = 0;
+  int launches_ = 0;
 };
 
 class OpenClGpu final : public Gpu {
@@ -203,7 +218,8 @@ class OpenClGpu final : public Gpu {
     const auto best = std::ranges::min_element(idle_, {}, misfit);
     if (best == idle_.end() || std::get<0>(misfit(*best))) {
       lock.unlock();
-      return std::make_unique<Channel>(context_, device_);
+      // On NVIDIA, a fault on the device ends its whole context.
+      return std::make_unique<Channel>(context_, device_, /*failure_stops_queue=*/has_ptx_);
     }
     std::unique_ptr<Channel> channel = std::move(*best);
     idle_.erase(best);

@@ -135,7 +135,7 @@ void Planner::operator()(const Pooling& op) {
   record.carries = Narrow(slots);
   if (tiled) {
     AddPass(ProgramFor(op.weighted() ? Kernel::kFloatTiles : Kernel::kRankTiles, kLoads),
-            plane_slots, record);
+            op.images * DivideUp(op.cells(), kTileCellsPerLane) * tiles * tile_quads, record);
   }
 
   Program program =

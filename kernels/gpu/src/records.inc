@@ -12,6 +12,7 @@
 #define kSmallGroup 128
 #define kSorterEntries 1024
 #define kSections 64  // Of a histogram. A lane adds up each.
+#define kTileCellsPerLane 4
 #define ROI_BINS_PER_LANE(group_size) ((group_size) > kSmallGroup ? 4 : 7)
 // Two words for each lane's reductions, and for short rows four quads with their gaps.
 #define kLineWords ((2 + (LAYOUT == kShortRows ? 17 : 0)) * GROUP_SIZE)
