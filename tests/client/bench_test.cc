@@ -92,7 +92,8 @@ TEST_F(BenchTest, KeepsToARateAndUsesShapesInTurn) {
 }
 
 TEST_F(BenchTest, SaysSoWhenItCannotKeepUp) {
-  const Json report = Report("relu x=1 --rate 1e9");
+  // On a stream, because a current gRPC may refuse some of a flood of separate calls.
+  const Json report = Report("relu x=1 --rate 1e9 --stream");
   EXPECT_GT(report["unsent"], 9e7);
   // All that were sent were due in the first moments, so the last of them waited the whole time.
   EXPECT_GT(report["latency_us"]["max"], 9e4);
