@@ -34,7 +34,7 @@ Engine::~Engine() {
   for (Station* station : cpu_first_ | std::views::reverse) station->Stop();
 }
 
-absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::vector<Device> devices,
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(const std::vector<Device>& devices,
                                                       EngineOptions options) {
   std::unique_ptr<Engine> engine(new Engine(std::move(options)));
   for (const Device& device : devices) {

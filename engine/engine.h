@@ -18,7 +18,7 @@ namespace opserve {
 // places the job again. Thread-safe.
 class Engine {
  public:
-  static absl::StatusOr<std::unique_ptr<Engine>> Start(std::vector<Device> devices,
+  static absl::StatusOr<std::unique_ptr<Engine>> Start(const std::vector<Device>& devices,
                                                        EngineOptions options);
 
   // Answers every accepted job first.

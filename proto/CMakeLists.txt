@@ -18,6 +18,7 @@ foreach(schema inference admin health reflection)
     DEPENDS ${schema}.proto)
   list(APPEND generated ${outputs})
 endforeach()
+list(FILTER generated EXCLUDE REGEX "(health|reflection)\\.grpc")  # No test needs these stubs.
 
 add_library(opserve_proto STATIC wire_codec.cc wire_message.cc ${generated})
 target_include_directories(opserve_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated_dir}>)

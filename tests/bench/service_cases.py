@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import grpc
 import numpy as np
 import torch
 import torchvision
 from cases import random_boxes
 from service_report import AT_LEAST, AT_MOST, Target
 from service_rig import Figures, Rig, Route, Work
+from tritonclient.grpc import service_pb2
 
 MIB = 1 << 20
 IDLE_SECONDS = 10
@@ -56,6 +58,14 @@ SIGMOID = {mib: Work("sigmoid", sigmoid, (mib * MIB // 4,)) for mib in (1, 16, 6
 REGIONS = Work(
     "roi_pool(pooled_h=7, pooled_w=7, spatial_scale=0.0625)", roi_pool, make_inputs=map_and_boxes
 )
+
+
+def row_message(x: np.ndarray, backend: str) -> bytes:
+    message = service_pb2.ModelInferRequest(model_name=ROW.model, raw_input_contents=[x.tobytes()])
+    message.inputs.add(name="x", datatype="FP32", shape=x.shape)
+    if backend:
+        message.parameters["backend"].string_param = backend
+    return message.SerializeToString()
 
 
 def in_process(call: Callable[[], object], repeats: int) -> Figures:
@@ -227,12 +237,15 @@ class Suite:
                 return {"MiB resident": server.resident_bytes() / MIB, "% of a core": 100 * share}
 
         def call_after_a_pause(route: Route) -> Figures:
-            warm = self.rig.load(ROW, route, rate=2000, duration=0.1, warmup=0.05)["p50 µs"]
-            # The first call falls in the warm-up, and the second uses the same connection.
-            cold = self.rig.load(ROW, route, rate=1 / IDLE_SECONDS, warmup=9.9, duration=0.2)
-            if cold["requests"] != 1:
-                raise RuntimeError(f"expected one call after the pause, not {cold['requests']}")
-            return {"µs warm": warm, "µs slower after a pause": cold["p50 µs"] - warm}
+            # Timed round the call itself: a client's timer is late after a long sleep too.
+            self.rig.check(ROW, route)
+            with grpc.insecure_channel(self.rig.server(route.server).address) as channel:
+                infer = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+                call = partial(infer, row_message(self.rig.sample(ROW).x, route.backend))
+                warm = in_process(call, repeats=200)["p50 µs"]
+                time.sleep(IDLE_SECONDS)
+                cold = in_process(call, repeats=1)["p50 µs"]
+            return {"µs warm": warm, "µs slower after a pause": cold - warm}
 
         # Each has a server to itself.
         routes = {"cpu": Route("cpu only"), "echo": ECHO}

@@ -4,6 +4,7 @@ opserve_add_test(client_test
   SOURCES bench_test.cc client_test.cc credentials_test.cc fake_server.cc npy_test.cc npz_test.cc
           programs_test.cc replicas_test.cc shared_memory_test.cc stream_test.cc text_test.cc
   LIBRARIES opserve_load opserve_proto opserve_test_server nlohmann_json::nlohmann_json)
+target_compile_options(client_test PRIVATE -O0)
 add_dependencies(client_test opserve opserve-resnet-example opserved)
 
 string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)

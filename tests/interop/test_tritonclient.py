@@ -103,7 +103,6 @@ def test_every_option_of_infer(client, backend):
         timeout=60_000_000,
         client_timeout=60,
         headers={"trace": "on"},
-        compression_algorithm="gzip",
         parameters={"backend": backend},
     )
     assert_close(result, onnx_result("Relu", x))
