@@ -93,15 +93,14 @@ absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const Flags& flags, Metrics&
   BlockPool::Shared().SetLimit(flags.max_inflight_bytes / 2);
   ASSIGN_OR_RETURN(std::vector<Device> devices, ChooseDevices(flags.backends));
   ASSIGN_OR_RETURN(devices, KeepGpus(std::move(devices), flags.gpus));
-  ASSIGN_OR_RETURN(
-      std::unique_ptr<Engine> engine,
-      Engine::Start(std::move(devices), {.max_request_bytes = flags.max_request_bytes,
-                                         .max_inflight_bytes = flags.max_inflight_bytes,
-                                         .max_batch_jobs = flags.max_batch_requests,
-                                         .skip_broken_gpus = flags.backends.empty(),
-                                         .device_timeout = flags.device_timeout,
-                                         .on_batch = on_batch,
-                                         .on_device_change = LogDeviceChange}));
+  ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine,
+                   Engine::Start(devices, {.max_request_bytes = flags.max_request_bytes,
+                                           .max_inflight_bytes = flags.max_inflight_bytes,
+                                           .max_batch_jobs = flags.max_batch_requests,
+                                           .skip_broken_gpus = flags.backends.empty(),
+                                           .device_timeout = flags.device_timeout,
+                                           .on_batch = on_batch,
+                                           .on_device_change = LogDeviceChange}));
 
   for (const Device& device : engine->devices()) {
     if (device.problem.empty()) Log(kInfo, "Running on " + Describe(device));

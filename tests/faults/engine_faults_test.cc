@@ -84,10 +84,10 @@ Errand Negation(int64_t count) { return {"linear(alpha=-1)", {count}, -1}; }
 class EngineFaults : public DriverTest {
  protected:
   static std::unique_ptr<Engine> Start(std::vector<Device> devices, Seconds timeout = kPatience) {
-    return Must(Engine::Start(std::move(devices), {.skip_broken_gpus = true,
-                                                   .device_timeout = timeout,
-                                                   .first_backoff = 1ms,
-                                                   .idle_time = 2ms}));
+    return Must(Engine::Start(devices, {.skip_broken_gpus = true,
+                                        .device_timeout = timeout,
+                                        .first_backoff = 1ms,
+                                        .idle_time = 2ms}));
   }
 
   absl::StatusOr<std::vector<Device>> Find() const { return ChooseDevices({&driver.backend, 1}); }

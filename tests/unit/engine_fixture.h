@@ -49,8 +49,8 @@ inline Job Due(Job job, Clock::time_point deadline) {
 // Every test also checks that each job is answered exactly once, and gives its bytes back.
 class EngineTest : public testing::Test {
  protected:
-  void Start(std::vector<Device> devices, EngineOptions options = {}) {
-    engine_ = Must(Engine::Start(std::move(devices), std::move(options)));
+  void Start(const std::vector<Device>& devices, EngineOptions options = {}) {
+    engine_ = Must(Engine::Start(devices, std::move(options)));
   }
 
   const Reply& Submit(Job job) {
