@@ -83,7 +83,8 @@ Errand Negation(int64_t count) { return {"linear(alpha=-1)", {count}, -1}; }
 
 class EngineFaults : public DriverTest {
  protected:
-  static std::unique_ptr<Engine> Start(std::vector<Device> devices, Seconds timeout = kPatience) {
+  static std::unique_ptr<Engine> Start(const std::vector<Device>& devices,
+                                       Seconds timeout = kPatience) {
     return Must(Engine::Start(devices, {.skip_broken_gpus = true,
                                         .device_timeout = timeout,
                                         .first_backoff = 1ms,
