@@ -5,6 +5,7 @@
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/support/channel_arguments.h>
 
+#include <chrono>
 #include <utility>
 
 #include "client/annotate.h"
@@ -67,6 +68,16 @@ Replica::Replica(Address where, const std::optional<Credentials::Tls>& tls,
   while (std::ssize(channels) < options.connections) {
     channels.push_back(
         grpc::CreateCustomChannel(address.target(), security, ArgumentsFor(address)));
+  }
+}
+
+// gRPC 1.51 never closes a connection that completes just after its channel has gone.
+Replica::~Replica() {
+  const auto limit = std::chrono::system_clock::now() + std::chrono::milliseconds(100);
+  for (const std::shared_ptr<grpc::Channel>& channel : channels) {
+    if (channel->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_CONNECTING) {
+      channel->WaitForStateChange(GRPC_CHANNEL_CONNECTING, limit);
+    }
   }
 }
 

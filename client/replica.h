@@ -22,6 +22,7 @@ namespace opserve::internal {
 // One server, and a channel for each of the client's connections to it.
 struct Replica {
   Replica(Address where, const std::optional<Credentials::Tls>& tls, const ClientOptions& options);
+  ~Replica();
 
   Address address;
   std::vector<std::shared_ptr<grpc::Channel>> channels;

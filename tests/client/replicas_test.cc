@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <climits>
+#include <filesystem>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -45,6 +46,25 @@ TEST(PoolTest, EachConnectionHasItsOwnSocketAndThread) {
   EXPECT_EQ(threads.size(), 3);
   EXPECT_EQ(peers.size(), 3);
   EXPECT_THAT(Client::Create(server.address(), {.connections = 0}), IsInvalid("connections is 0"));
+}
+
+TEST(PoolTest, AClientThatEndsWhileConnectingLeavesNoSocketOpen) {
+  const ServerProcess server;
+  const auto open_files = [&] {
+    return std::distance(
+        std::filesystem::directory_iterator("/proc/" + std::to_string(server.pid()) + "/fd"), {});
+  };
+  const auto before = open_files();
+  const std::vector<float> x = {1};
+  const Client polling = Client::Create(server.address()).value();
+  ASSERT_TRUE(polling.CallAsync(Apply("abs", x)).get().ok());
+  for (int i = 0; i < 200; ++i) {
+    const Client client = Client::Create(server.address()).value();
+    client.CallAsync(Apply("abs", x), [](const auto&) {});
+    std::this_thread::sleep_for(std::chrono::microseconds(i * 5));
+  }
+  // A machine that stalls can outlast the client's wait, now and then.
+  EXPECT_TRUE(Eventually([&] { return open_files() <= before + 4; })) << open_files() - before;
 }
 
 TEST(RoundRobinTest, SharesCallsEvenlyAmongThoseThatAreUp) {

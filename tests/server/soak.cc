@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <deque>
+#include <filesystem>
 #include <fstream>
 #include <future>
 #include <thread>
@@ -138,6 +139,10 @@ size_t ResidentMiB(pid_t pid) {
   return (resident - shared) * getpagesize() >> 20;
 }
 
+ptrdiff_t OpenFiles(pid_t pid) {
+  return std::distance(std::filesystem::directory_iterator(fmt::format("/proc/{}/fd", pid)), {});
+}
+
 bool Run(std::chrono::duration<double> duration, std::vector<std::string> flags) {
   flags.emplace_back("--allow-shared-memory");
   ServerProcess server(flags);
@@ -157,8 +162,9 @@ bool Run(std::chrono::duration<double> duration, std::vector<std::string> flags)
     callers.emplace_back(std::bind_front(&Soak::Abandon, &soak));
     for (int tenth = 1; tenth <= 10; ++tenth) {
       std::this_thread::sleep_for(duration / 10);
-      fmt::print("{:5.0f} s: {} answers, {} MiB resident\n", duration.count() * tenth / 10,
-                 soak.right.load(), ResidentMiB(server.pid()));
+      fmt::print("{:5.0f} s: {} answers, {} MiB resident, {} open files\n",
+                 duration.count() * tenth / 10, soak.right.load(), ResidentMiB(server.pid()),
+                 OpenFiles(server.pid()));
     }
   }
   const bool drained = Eventually([&] { return server.Metric("opserve_inflight_bytes") == 0; });
