@@ -22,7 +22,8 @@ COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY deploy/bundle/nvidia.icd /etc/OpenCL/vendors/
 COPY deploy/bundle/10_nvidia.json /usr/share/glvnd/egl_vendor.d/
 COPY deploy/image/opserve-ready /usr/local/bin/
-RUN echo 'opserve:x:65532:65532::/tmp:/usr/sbin/nologin' >>/etc/passwd && echo 'opserve:x:65532:' >>/etc/group
+RUN echo 'opserve:x:65532:65532::/tmp:/usr/sbin/nologin' >>/etc/passwd && echo 'opserve:x:65532:' >>/etc/group \
+    && chmod a+rX /usr/local/bin/opserve-ready /etc/OpenCL/vendors/nvidia.icd /usr/share/glvnd/egl_vendor.d/10_nvidia.json
 # Drivers keep compiled kernels under HOME. Some clusters mount NVIDIA's at /usr/local/nvidia.
 ENV HOME=/tmp \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \

@@ -80,10 +80,11 @@ void Declare(CLI::App& app, Words& words, Flags& flags) {
   app.add_flag("--insecure", words.insecure,
                "Allow a --listen beyond loopback without both TLS and authentication");
   app.add_option("--max-request-bytes", words.max_request_bytes,
-                 "Limit on a request's inputs, and on its outputs (default: 512MiB)")
+                 "Limit on each of a request's inputs, outputs and working data (default: 512MiB)")
       ->type_name("SIZE");
   app.add_option("--max-inflight-bytes", words.max_inflight_bytes,
-                 "Limit on all unanswered requests (default: a quarter of usable memory)")
+                 "Limit on all unanswered requests and unsent answers (default: a quarter of "
+                 "usable memory)")
       ->type_name("SIZE");
   const auto add_word = [&](const char* flag, const char* kind, std::string& word,
                             const char* help) {
