@@ -192,13 +192,14 @@ TEST_F(SlowCall, ThatTimesOutHarmsNoOne) {
 
 TEST_F(SlowCall, MakesAWaitingCallExpireBeforeItRuns) {
   const Caller caller(server_.address());
+  Request impatient = slow_;
+  (*impatient.mutable_parameters())["timeout"].set_int64_param(5000);
   EXPECT_TRUE(Eventually([&] {
-    auto call = Begin(caller);
-    caller.Infer(slow_, 10ms).IgnoreError();
-    call.wait();
-    return server_.Metric(R"(opserve_requests_total{code="DEADLINE_EXCEEDED",model="roi_pool"})") >
-           0;
+    const auto call = Begin(caller);
+    return absl::IsDeadlineExceeded(caller.Infer(impatient).status());
   }));
+  EXPECT_EQ(server_.Metric(R"(opserve_requests_total{code="DEADLINE_EXCEEDED",model="roi_pool"})"),
+            1);
 }
 
 TEST_F(SlowCall, WhoseCallerDisconnectsHarmsNoOne) {
