@@ -27,7 +27,8 @@ void OnBusError(int /*signal*/, siginfo_t* info, void* /*context*/) {
   for (BusGuard::Slot& slot : slots) {
     std::byte* const begin = slot.begin;
     const size_t size = slot.size;
-    if (begin == nullptr || address < begin || address >= begin + size || begin != slot.begin) continue;
+    if (begin == nullptr || address < begin || address >= begin + size || begin != slot.begin)
+      continue;
     slot.tripped = true;
     constexpr int kZeros = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     if (mmap(begin, size, PROT_READ | PROT_WRITE, kZeros, -1, 0) == MAP_FAILED) break;

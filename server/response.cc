@@ -68,7 +68,8 @@ grpc::ByteBuffer EncodeResponse(const std::string& head, const Plan& plan, const
     payloads.push_back(shared ? wire::Payload{} : wire::Payload{output.bytes(), output.owner()});
   }
   return wire::Encode(std::move(response), ModelInferResponse::kRawOutputContentsFieldNumber,
-                      payloads, for_stream ? ModelStreamInferResponse::kInferResponseFieldNumber : 0);
+                      payloads,
+                      for_stream ? ModelStreamInferResponse::kInferResponseFieldNumber : 0);
 }
 
 // Clients pass on only the text, so it has all that a caller needs.

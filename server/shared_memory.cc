@@ -36,9 +36,11 @@ absl::Status CheckSpec(const SharedRegion::Spec& spec) {
 
 absl::Status Cannot(std::string_view verb, const std::string& key) {
   const std::error_code error(errno, std::generic_category());
-  const bool passing = error == std::errc::too_many_files_open || error == std::errc::not_enough_memory;
+  const bool passing =
+      error == std::errc::too_many_files_open || error == std::errc::not_enough_memory;
   return Error(passing ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument,
-               "the server cannot {} shared-memory object {}: {}", verb, Quote(key), error.message());
+               "the server cannot {} shared-memory object {}: {}", verb, Quote(key),
+               error.message());
 }
 
 struct stat StatusOf(int file) {
@@ -62,7 +64,8 @@ SharedRegion::~SharedRegion() { close(file_); }
 
 absl::Status SharedRegion::Map() {
   const struct stat status = StatusOf(file_);
-  if (!S_ISREG(status.st_mode)) return Invalid("key {} is not a shared-memory object", Quote(spec_.key));
+  if (!S_ISREG(status.st_mode))
+    return Invalid("key {} is not a shared-memory object", Quote(spec_.key));
   const auto object_size = static_cast<uint64_t>(status.st_size);
   if (spec_.offset > object_size || spec_.size > object_size - spec_.offset) {
     return Invalid("{} bytes from offset {} do not fit shared-memory object {}, which has {}",
@@ -83,7 +86,8 @@ absl::Status SharedRegion::Map() {
 }
 
 absl::Status SharedRegion::CheckIntact() const {
-  if (!guard_->tripped() && std::cmp_greater_equal(StatusOf(file_).st_size, spec_.offset + spec_.size)) {
+  if (!guard_->tripped() &&
+      std::cmp_greater_equal(StatusOf(file_).st_size, spec_.offset + spec_.size)) {
     return absl::OkStatus();
   }
   return Invalid(
@@ -148,7 +152,8 @@ void SharedMemory::Unregister(const std::string& name) {
 absl::StatusOr<std::shared_ptr<SharedRegion>> SharedMemory::Find(const std::string& name) const {
   const std::shared_lock lock(mutex_);
   const auto found = regions_.find(name);
-  if (found == regions_.end()) return Invalid("shared-memory region {} is not registered", Quote(name));
+  if (found == regions_.end())
+    return Invalid("shared-memory region {} is not registered", Quote(name));
   found->second->last_use = Clock::now();
   return found->second;
 }

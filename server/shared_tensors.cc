@@ -15,7 +15,8 @@ absl::StatusOr<SharedTensors> SharedTensors::Locate(const Plan& plan, const Shar
     }
   }
   for (const auto& [index, range] : plan.outputs) {
-    if (range) RETURN_IF_ERROR(shared.Add(plan.chain.outputs()[index], true, index, *range, memory));
+    if (range)
+      RETURN_IF_ERROR(shared.Add(plan.chain.outputs()[index], true, index, *range, memory));
   }
   RETURN_IF_ERROR(shared.CheckOverlaps(plan.chain));
   RETURN_IF_ERROR(shared.CheckIntact());
@@ -40,7 +41,8 @@ absl::Status SharedTensors::CheckOverlaps(const Chain& chain) {
     if (!output.output) continue;
     for (const Located& other : std::span(tensors_.data(), &output - tensors_.data())) {
       const uint64_t begin = std::max(output.start, other.start);
-      const uint64_t end = std::min(output.start + output.bytes.size(), other.start + other.bytes.size());
+      const uint64_t end =
+          std::min(output.start + output.bytes.size(), other.start + other.bytes.size());
       if (begin >= end || !output.region->SharesObjectWith(*other.region)) continue;
       in_place_ = chain.elementwise() && output.start == other.start &&
                   output.bytes.size() == other.bytes.size();
