@@ -4,6 +4,7 @@
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 #include <vector>
@@ -33,6 +34,16 @@ void Add(MetricFamily& family, Labels labels, const opserve::Histogram<kBounds>&
   }
 }
 
+// Whether requests are meant to end with it.
+bool IsUsual(absl::StatusCode code) {
+  using enum absl::StatusCode;
+  constexpr std::array kUsual = {
+      kOk,       kCancelled,        kInvalidArgument,   kDeadlineExceeded,
+      kNotFound, kPermissionDenied, kResourceExhausted, kUnimplemented,
+      kInternal, kUnavailable,      kUnauthenticated};
+  return std::ranges::count(kUsual, code) > 0;
+}
+
 MetricFamily Histograms(const char* name, const char* help) {
   return {name, help, prometheus::MetricType::Histogram};
 }
@@ -60,7 +71,11 @@ Metrics::ModelSeries& Metrics::ForName(const std::string& label) {
 
 Metrics::ModelSeries& Metrics::ForChain(const std::string& label) {
   const std::lock_guard lock(models_mutex_);
-  return models_[models_.size() < kMaxModelLabels || models_.contains(label) ? label : "(other)"];
+  if (!models_.contains(label)) {
+    if (chain_labels_ == kMaxChainLabels) return models_["(other)"];
+    ++chain_labels_;
+  }
+  return models_[label];
 }
 
 std::map<std::string, RequestTally> Metrics::Totals() const {
@@ -78,9 +93,10 @@ std::string Metrics::Render(const Engine& engine) const {
       Histograms("opserve_queue_duration_seconds", "Time that a request waited for a device.");
   for (const auto& [model, tally] : Totals()) {
     for (size_t code = 0; code < tally.by_code.size(); ++code) {
-      if (tally.by_code[code] == 0) continue;
-      const std::string name = absl::StatusCodeToString(static_cast<absl::StatusCode>(code));
-      Add(requests, {{"code", name}, {"model", model}}, tally.by_code[code]);
+      const auto status = static_cast<absl::StatusCode>(code);
+      if (tally.by_code[code] == 0 && !IsUsual(status)) continue;
+      Add(requests, {{"code", absl::StatusCodeToString(status)}, {"model", model}},
+          tally.by_code[code]);
     }
     Add(durations, {{"model", model}}, tally.duration);
     Add(waits, {{"model", model}}, tally.queued);

@@ -11,11 +11,12 @@
 
 namespace opserve {
 
-// The server's Prometheus series. Each appears when it is first used. Thread-safe.
+// The server's Prometheus series. Prometheus sees a rise only from a value that it has scraped, so
+// a model's counters are all there, at 0, from when the model is first named. Thread-safe.
 class Metrics {
  public:
-  // Past this many values of the `model` label, new chains are counted as "(other)".
-  static constexpr size_t kMaxModelLabels = 256;
+  // Past this many, new inline chains are counted as "(other)".
+  static constexpr size_t kMaxChainLabels = 256;
 
   using ModelSeries = SharedTally<RequestTally>;
 
@@ -25,6 +26,10 @@ class Metrics {
 
   // For an inline chain, of which there is no end.
   ModelSeries& ForChain(const std::string& label);
+
+  // For requests that name no valid model, and for calls that are refused before they are read.
+  ModelSeries& invalid() { return invalid_; }
+  ModelSeries& unread() { return unread_; }
 
   // By every value of the `model` label so far.
   std::map<std::string, RequestTally> Totals() const;
@@ -42,6 +47,9 @@ class Metrics {
   std::array<SharedTally<BatchTally>, kBackends> backends_;
   mutable std::mutex models_mutex_;
   std::map<std::string, ModelSeries> models_;
+  size_t chain_labels_ = 0;
+  ModelSeries& invalid_ = ForName("(invalid)");
+  ModelSeries& unread_ = ForName("(unread)");
 };
 
 }  // namespace opserve

@@ -49,8 +49,7 @@ std::shared_ptr<const PlanCache::Entry> PlanCache::Parse(const std::string& enve
 
 std::shared_ptr<const PlanCache::Entry> PlanCache::Refuse(const absl::Status& error,
                                                           std::string model_name) const {
-  return std::make_shared<Entry>(
-      Entry{std::move(model_name), service_.metrics.ForName("(invalid)"), error});
+  return std::make_shared<Entry>(Entry{std::move(model_name), service_.metrics.invalid(), error});
 }
 
 size_t PlanCache::size() const {

@@ -139,7 +139,9 @@ absl::StatusOr<inference::ModelStatisticsResponse> ModelStatistics(
   std::map<std::string, RequestTally> totals = service.metrics.Totals();
   if (request.name().empty()) {
     RETURN_IF_ERROR(CheckVersion(request.version()));
-    for (const auto& [label, tally] : totals) Describe(label, tally, *response.add_model_stats());
+    for (const auto& [label, tally] : totals) {
+      if (tally.duration.count() > 0) Describe(label, tally, *response.add_model_stats());
+    }
     return response;
   }
   ASSIGN_OR_RETURN(const NamedModel named, FindModel(service, request.name(), request.version()));

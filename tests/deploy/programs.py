@@ -94,8 +94,9 @@ class Server:
     metrics: str
     process: subprocess.Popen[bytes]
 
-    def answered(self) -> int:
-        counts = re.findall(r'^opserve_requests_total\{.*"OK".*\} (.*)', self.page(), re.MULTILINE)
+    def answered(self, code: str = "OK") -> int:
+        """`code` is a regular expression."""
+        counts = re.findall(rf'\nopserve_requests_total\{{code="{code}".*\}} (.*)', self.page())
         return sum(int(float(count)) for count in counts)
 
     def page(self, path: str = "/metrics") -> str:

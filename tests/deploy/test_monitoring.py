@@ -44,11 +44,17 @@ class Prometheus:
         found = self.api("query", query=query, time=self.moment or "")["result"]
         return {s["metric"].get(by, str(s["metric"])): float(s["value"][1]) for s in found}
 
-    def await_scrape(self) -> None:
-        answered = self.busy.answered()
-        eventually(
-            lambda: answered in self.query('sum(opserve_requests_total{code="OK"})').values()
-        )
+    def catch_up(self) -> None:
+        """Moves `moment` past a scrape that shows the busy server at rest, as it is now."""
+        answered = self.busy.answered(code=r"\w+")
+
+        def caught_up() -> bool:
+            self.moment = self.api("query", query="time()")["result"][0]
+            at_rest = "sum(opserve_requests_total) and sum(opserve_inflight_bytes) == 0"
+            both_scraped = len(self.query("opserve_inflight_bytes")) == 2
+            return both_scraped and answered in self.query(at_rest).values()
+
+        eventually(caught_up)
 
 
 def write_config(folder: Path, pods: dict[str, Server]) -> Path:
@@ -69,8 +75,6 @@ def load(server: Server) -> None:
     for backend in ("cpu", "opencl"):
         flags = [f"--backend={backend}", "--shape=64,1000", "--concurrency=16"]
         assert bench(server.address, *flags, seconds=0.3)["errors"] == 0
-    with pytest.raises(CommandError, match="NOT_FOUND"):
-        opserve(server.address, "call", "sofmax", "x=1")
 
 
 @pytest.fixture(scope="module")
@@ -88,10 +92,12 @@ def prometheus(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Prometheus]
         ),
     ):
         prometheus = Prometheus(address, busy)
-        for _ in range(2):  # A rate needs two samples.
-            load(busy)
-            prometheus.await_scrape()
-        prometheus.moment = prometheus.api("query", query="time()")["result"][0]
+        load(busy)
+        prometheus.catch_up()  # A rate needs two samples.
+        load(busy)
+        with pytest.raises(CommandError, match="NOT_FOUND"):  # Even a first error must show.
+            opserve(busy.address, "call", "sofmax", "x=1")
+        prometheus.catch_up()
         yield prometheus
 
 

@@ -83,6 +83,7 @@ TEST_F(Pipelines, ABadFileStopsTheServer) {
 
 TEST_F(Pipelines, AreModelsInEveryCall) {
   const ServerProcess server({"--backend=cpu", "--pipelines", Write("Peaks = abs | top_k")});
+  EXPECT_EQ(server.Metric(R"(opserve_requests_total{code="OK",model="Peaks"})"), 0);
   const Caller caller(server.address());
   const auto peaks = [&](const std::string& name, int k) {
     const std::string parameter =
