@@ -12,8 +12,8 @@
 #include <utility>
 
 #include "client/annotate.h"
+#include "client/huge_pages.h"
 #include "client/messages.h"
-#include "proto/huge_pages.h"
 #include "proto/inference.pb.h"
 #include "proto/wire_codec.h"
 #include "proto/wire_message.h"

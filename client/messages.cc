@@ -44,13 +44,13 @@ grpc::ByteBuffer EncodeRegistration(const Region& region) {
   message.set_name(region.name());
   message.set_key(region.key());
   message.set_byte_size(region.bytes().size());
-  return wire::Encode(message, /*field_number=*/0, /*payloads=*/{});
+  return wire::Encode(message);
 }
 
 grpc::ByteBuffer EncodeUnregistration(const Region& region) {
   inference::SystemSharedMemoryUnregisterRequest message;
   message.set_name(region.name());
-  return wire::Encode(message, /*field_number=*/0, /*payloads=*/{});
+  return wire::Encode(message);
 }
 
 bool IsRegistered(const absl::Status& status) {

@@ -17,7 +17,7 @@ if grep --quiet '^ID=ubuntu' /etc/os-release; then armnn_backend=armnn-latest-re
 
 # With software drivers, so that the GPU back ends are tested on any machine.
 readonly TEST_PACKAGES=(
-  libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev openssl
+  libgmock-dev libgtest-dev librapidcheck-dev openssl
   libegl-mesa0 libgl1-mesa-dri pocl-opencl-icd oclgrind
   libarmnn-dev "$armnn_backend" libb64-0d python3-venv
 )

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "engine/sharded.h"
 
@@ -14,6 +15,26 @@ namespace opserve {
 // first, so those may pass the limit by a thirtieth. Thread-safe.
 class Budget {
  public:
+  // Counts memory that is in use already, so it is never refused. Not thread-safe.
+  class Share {
+   public:
+    explicit Share(Budget& budget) : budget_(budget) {}
+    Share(const Share&) = delete;
+    Share& operator=(const Share&) = delete;
+    ~Share() { Resize(0); }
+
+    size_t bytes() const { return bytes_; }
+
+    // Gives back `taken` bytes in the same step, so that no request is let into a gap between.
+    void Resize(size_t bytes, size_t taken = 0) {
+      budget_.Add(static_cast<int64_t>(bytes - std::exchange(bytes_, bytes) - taken));
+    }
+
+   private:
+    Budget& budget_;
+    size_t bytes_ = 0;
+  };
+
   explicit Budget(size_t limit);
 
   size_t limit() const { return limit_; }
@@ -25,10 +46,6 @@ class Budget {
   // UNAVAILABLE if there is no room now. Large requests leave some for small ones.
   absl::Status CheckRoom(size_t bytes) const;
   absl::Status Take(size_t bytes);
-
-  // For memory that is in use already.
-  void TakeAnyway(size_t bytes) { Add(static_cast<int64_t>(bytes)); }
-
   void GiveBack(size_t bytes) { Add(-static_cast<int64_t>(bytes)); }
 
   // Memory that is measured instead of counted. Large requests leave room for it too.

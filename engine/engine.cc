@@ -149,8 +149,13 @@ void Engine::Retry(Job& job, const absl::Status& fault) {
   Finish(job, absl::UnavailableError(fault.message()));
 }
 
+// The room goes back first, so that a caller's next request finds it.
 void Engine::Finish(Job& job, absl::StatusOr<Answer> answer) {
-  budget_.GiveBack(job.bytes());  // First, so that a caller's next request finds the room.
+  if (answer.ok() && job.answer_share != nullptr) {
+    job.answer_share->Resize(job.output_bytes(), /*taken=*/job.bytes());
+  } else {
+    budget_.GiveBack(job.bytes());
+  }
   job.done(std::move(answer));
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/backend_kind.h"
+#include "engine/budget.h"
 #include "engine/chain.h"
 #include "engine/model.h"
 #include "engine/tensor.h"
@@ -77,6 +78,7 @@ struct Job {
   int priority = kUsualPriority;       // 1 is the most urgent.
   Clock::time_point deadline = Clock::time_point::max();
   const std::atomic<bool>* cancelled = nullptr;  // It lasts until `done` is called.
+  Budget::Share* answer_share = nullptr;         // Likewise. It goes on counting the outputs.
   std::function<void(absl::StatusOr<Answer>)> done;
 
   // The engine's notes.

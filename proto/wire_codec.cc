@@ -9,13 +9,13 @@
 #include <string>
 #include <utility>
 
+#include "proto/wire_type.h"
+
 namespace opserve::wire {
 namespace {
 
 // Below this size a copy costs less than a slice of its own.
 constexpr size_t kLendFromBytes = 1024;
-
-enum WireType : uint8_t { kVarint = 0, kLengthDelimited = 2 };
 
 void AppendTagged(int field_number, WireType type, uint64_t number, std::string& out) {
   using google::protobuf::io::CodedOutputStream;
@@ -47,9 +47,8 @@ void AppendVarint(int field_number, uint64_t value, std::string& message) {
   AppendTagged(field_number, kVarint, value, message);
 }
 
-grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message, int field_number,
-                        std::span<const Payload> payloads) {
-  return Encode(message.SerializeAsString(), field_number, payloads);
+grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message) {
+  return Encode(message.SerializeAsString(), /*field_number=*/0, /*payloads=*/{});
 }
 
 grpc::ByteBuffer Encode(std::string message, int field_number, std::span<const Payload> payloads,

@@ -20,12 +20,10 @@ struct Payload {
   std::shared_ptr<const void> owner;
 };
 
-// Serializes `message` as if its repeated bytes field `field_number` held `payloads`.
-grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message, int field_number,
-                        std::span<const Payload> payloads);
+grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message);
 
-// The same for a message that is serialized already. With `nest_in`, the result is a message that
-// holds that one in its field of that number.
+// A serialized message, as if its repeated bytes field `field_number` held `payloads`. With
+// `nest_in`, the result is a message that holds that one in its field of that number.
 grpc::ByteBuffer Encode(std::string message, int field_number, std::span<const Payload> payloads,
                         int nest_in = 0);
 

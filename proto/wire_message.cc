@@ -6,12 +6,9 @@
 #include <optional>
 #include <tuple>
 
+#include "proto/wire_type.h"
+
 namespace opserve::wire {
-namespace {
-
-enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
-
-}  // namespace
 
 // Walks a range. A step that would leave it gives nothing.
 class Message::Cursor {

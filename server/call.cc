@@ -133,11 +133,12 @@ void Call::Read(bool ok, Lock& lock) {
   if (!method_.streaming) outcome_ = absl::OkStatus();
 
   if (request.owed_bytes >= kLargeRequestBytes) {
-    return reception_.porters().Run([&method = method_, &reception = reception_, &request,
-                                     promised = std::exchange(promised_bytes_, 0)] {
+    const auto handle = [&method = method_, &reception = reception_, &request,
+                         promised = std::exchange(promised_bytes_, 0)] {
       method.handle(request);  // The call may be gone after this.
       reception.EndPromise(promised);
-    });
+    };
+    return reception_.porters().Run(request.owed_bytes, handle);
   }
   handling_ = true;
   lock.unlock();  // The handler may reply at once.
@@ -155,6 +156,10 @@ void Call::Written(bool ok, Lock& /*lock*/) {
 
 void Call::Done(bool /*ok*/, Lock& /*lock*/) {
   if (context_.IsCancelled()) cancelled_ = true;
+}
+
+Call::Request::Request(Call& of) : call(of), share(call.reception_.budget()) {
+  message.Swap(&call.message_);
 }
 
 grpc::ByteBuffer Call::Request::TakeMessage() {
@@ -175,8 +180,7 @@ void Call::Request::Reply(absl::StatusOr<grpc::ByteBuffer> response) {
   message.Clear();
   if (response.ok()) {
     message.Swap(&*response);
-    budget_bytes = message.Length() + kAnswerOverhead;
-    call.reception_.budget().TakeAnyway(budget_bytes);
+    share.Resize(message.Length() + kAnswerOverhead);
   } else {
     call.outcome_ = response.status();
   }
@@ -241,7 +245,6 @@ void Call::StartRead() {
 
 void Call::DropFirstRequest() {
   owed_bytes_ -= requests_.front().owed_bytes;
-  reception_.budget().GiveBack(requests_.front().budget_bytes);
   requests_.pop_front();
   reception_.RequestEnded();
 }
@@ -251,7 +254,7 @@ Call::Waits Call::waits() {
   Waits waits = {reading_since_.value_or(Clock::time_point::max()), Clock::time_point::max(),
                  last_was_small_};
   if (writing_since_) {
-    const size_t bytes = requests_.empty() ? 0 : requests_.front().budget_bytes;
+    const size_t bytes = requests_.empty() ? 0 : requests_.front().share.bytes();
     waits.to_write = *writing_since_ + std::chrono::microseconds(bytes / kSlowBytesPerMicrosecond);
   }
   return waits;

@@ -63,11 +63,12 @@ class Call {
   };
 
   struct Request final : Exchange {
-    explicit Request(Call& of) : call(of) { message.Swap(&call.message_); }
+    explicit Request(Call& of);
 
     grpc::ByteBuffer TakeMessage() override;
     Clock::time_point deadline() const override { return call.deadline_; }
     const std::atomic<bool>& cancelled() const override { return call.cancelled_; }
+    Budget::Share& answer_share() override { return share; }
     std::string peer() const override { return call.context_.peer(); }
     void Expect(size_t response_bytes) override;
     void Resume(CallQueue::Operation& operation) override { call.queue_.Run(operation); }
@@ -77,7 +78,7 @@ class Call {
     grpc::ByteBuffer message;  // The request, and then the response.
     bool answered = false;
     size_t owed_bytes = 0;
-    size_t budget_bytes = 0;
+    Budget::Share share;
   };
 
   Call(Reception& reception, CallQueue& queue, int method_index);

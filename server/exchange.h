@@ -22,6 +22,9 @@ class Exchange {
   virtual Clock::time_point deadline() const = 0;
   virtual const std::atomic<bool>& cancelled() const = 0;
 
+  // What the answer counts against the budget until it has been sent. Reply corrects it.
+  virtual Budget::Share& answer_share() = 0;
+
   // As gRPC spells it, such as "ipv4:127.0.0.1:4242".
   virtual std::string peer() const = 0;
 

@@ -48,9 +48,6 @@ class Inference final : public CallQueue::Operation {
       return Proceed(true);
     }
     job->done = [this](absl::StatusOr<Answer> answer) {
-      // The engine has stopped counting the outputs, and the call has yet to begin.
-      if (answer.ok()) handover_bytes_ = entry_->plan->chain.output_bytes();
-      service_.engine.budget().TakeAnyway(handover_bytes_);
       const absl::Status delivered =
           answer.ok() && shared_ ? shared_->Deliver(answer->outputs) : absl::OkStatus();
       answer_ = delivered.ok() ? std::move(answer) : delivered;
@@ -62,10 +59,7 @@ class Inference final : public CallQueue::Operation {
   void Proceed(bool /*ok*/) override {
     const std::unique_ptr<Inference> self(this);
     entry_->series.Record(answer_, received_);
-    absl::StatusOr<grpc::ByteBuffer> response =
-        answer_.ok() ? Encode(*answer_) : Report(answer_.status());
-    service_.engine.budget().GiveBack(handover_bytes_);
-    exchange_.Reply(std::move(response));
+    exchange_.Reply(answer_.ok() ? Encode(*answer_) : Report(answer_.status()));
   }
 
  private:
@@ -101,7 +95,8 @@ class Inference final : public CallQueue::Operation {
                .backend = plan.backend,
                .priority = plan.priority,
                .deadline = exchange_.deadline(),
-               .cancelled = &exchange_.cancelled()};
+               .cancelled = &exchange_.cancelled(),
+               .answer_share = &exchange_.answer_share()};
     if (plan.timeout) job.deadline = std::min(job.deadline, received_ + *plan.timeout);
     for (size_t i = 0; i < plan.inputs.size(); ++i) {
       ASSIGN_OR_RETURN(Tensor input, Input(i, message, raw));
@@ -179,7 +174,6 @@ class Inference final : public CallQueue::Operation {
   Exchange& exchange_;
   const Clock::time_point received_ = Clock::now();
   std::string id_;
-  size_t handover_bytes_ = 0;
   std::shared_ptr<const PlanCache::Entry> entry_;
   std::optional<SharedTensors> shared_;
   absl::StatusOr<Answer> answer_;

@@ -143,12 +143,18 @@ absl::Status Compile(const Pipeline& pipeline, Engine& engine) {
   return absl::OkStatus();
 }
 
-// Neither a long job nor a driver that hangs may hold up a stop.
+// The connections close with the process, and no sooner. A caller who finds them closed may retry
+// elsewhere, and a job that still ran here would write over that result in shared memory.
+[[noreturn]] void ExitWithWorkLeft() {
+  Log(kWarning, "Stopped, with work left after the grace period");
+  std::_Exit(EXIT_SUCCESS);
+}
+
+// A driver that hangs must not hold up a stop.
 void ExitAfter(Seconds time) {
   std::thread([time] {
     std::this_thread::sleep_for(time);
-    Log(kWarning, "Stopped, with work left after the grace period");
-    std::_Exit(EXIT_SUCCESS);
+    ExitWithWorkLeft();
   }).detach();
 }
 
@@ -166,6 +172,7 @@ absl::Status Serve(const Flags& flags) {
   Secrets secrets(flags);
   RETURN_IF_ERROR(secrets.Load());
   Metrics metrics;
+  for (const Pipeline& pipeline : pipelines) metrics.ForName(pipeline.name);  // From 0.
   ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, StartEngine(flags, metrics));
   SharedMemory shared_memory(
       {.allowed = flags.allow_shared_memory, .max_bytes = UsableMemoryBytes() / 2});
@@ -188,6 +195,7 @@ absl::Status Serve(const Flags& flags) {
   while ((signal = sigtimedwait(&stop_signals, nullptr, &interval)) < 0) upkeep.Run();
   Log(kInfo, fmt::format("Stopping on {}", signal == SIGINT ? "SIGINT" : "SIGTERM"));
   ExitAfter(flags.grace_period + Seconds{3});
+  if (!rpc->Drain(flags.grace_period)) ExitWithWorkLeft();
   return absl::OkStatus();
 }
 

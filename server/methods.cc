@@ -28,7 +28,7 @@ auto Query(const Service& service,
     }
     const absl::StatusOr<Response> response = answer(service, request);
     if (!response.ok()) return exchange.Reply(response.status());
-    exchange.Reply(wire::Encode(*response, /*field_number=*/0, /*payloads=*/{}));
+    exchange.Reply(wire::Encode(*response));
   };
 }
 

@@ -82,7 +82,7 @@ grpc::ByteBuffer EncodeStreamError(const std::string& model_name, const std::str
   response.set_error_message(text);
   response.mutable_infer_response()->set_model_name(model_name);
   response.mutable_infer_response()->set_id(id);
-  return wire::Encode(response, /*field_number=*/0, /*payloads=*/{});
+  return wire::Encode(response);
 }
 
 }  // namespace opserve

@@ -70,7 +70,7 @@ absl::StatusOr<size_t> CheckCaller(Service* service, const Secrets& secrets, con
 void NoteRefusal(Service* service, const grpc::ServerContext& context, const absl::Status& status) {
   if (absl::IsUnavailable(status) && service->forecast.overloaded())
     service->forecast.NoteOverload();
-  service->metrics.ForName("(unread)").Record(absl::StatusOr<Answer>(status), Clock::now());
+  service->metrics.unread().Record(absl::StatusOr<Answer>(status), Clock::now());
   LogFailedRequest("", "", context.peer(), status);
 }
 
@@ -90,14 +90,12 @@ struct RpcServer::Grpc {
   std::optional<Warden> warden;
 };
 
-RpcServer::RpcServer(const Flags& flags, Service& service, const Secrets& secrets)
-    : service_(service),
-      grace_period_(flags.grace_period),
-      grpc_(std::make_unique<Grpc>(service, secrets)) {}
+RpcServer::RpcServer(Service& service, const Secrets& secrets)
+    : service_(service), grpc_(std::make_unique<Grpc>(service, secrets)) {}
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Flags& flags, Service& service,
                                                             const Secrets& secrets) {
-  std::unique_ptr<RpcServer> self(new RpcServer(flags, service, secrets));
+  std::unique_ptr<RpcServer> self(new RpcServer(service, secrets));
   Grpc& grpc = *self->grpc_;
 
   grpc_init();  // Never undone: gRPC's last shutdown can wait ten seconds for one of its threads.
@@ -153,12 +151,19 @@ void RpcServer::OnEachQueue(void (*task)()) {
   }
 }
 
-RpcServer::~RpcServer() {
-  if (!grpc_->server) return;
+bool RpcServer::Drain(Seconds grace_period) {
   service_.serving = false;
   grpc_->reception.BeginToStop();
-  const auto limit = Clock::now() + grace_period_;
-  while (!grpc_->reception.idle() && Clock::now() < limit) std::this_thread::sleep_for(1ms);
+  const auto limit = Clock::now() + grace_period;
+  while (!grpc_->reception.idle()) {
+    if (Clock::now() >= limit) return false;
+    std::this_thread::sleep_for(1ms);
+  }
+  return true;
+}
+
+RpcServer::~RpcServer() {
+  if (!grpc_->server) return;
   grpc_->server->Shutdown(std::chrono::system_clock::now() + kHangUpPeriod);
   // No operation may start on a queue that has been shut down, and a late reply would be one.
   grpc_->reception.AwaitLastCall();

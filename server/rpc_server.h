@@ -19,8 +19,12 @@ class RpcServer {
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Flags& flags, Service& service,
                                                           const Secrets& secrets);
 
-  // Turns readiness off, answers the calls that were accepted, and closes the connections.
+  // Closes the connections. Drain must have succeeded.
   ~RpcServer();
+
+  // Turns readiness off, and waits until the accepted calls are answered. False if that takes
+  // longer than `grace_period`.
+  [[nodiscard]] bool Drain(Seconds grace_period);
 
   // Since the last time that it was asked.
   size_t TakeBytesReceived();
@@ -34,10 +38,9 @@ class RpcServer {
  private:
   struct Grpc;
 
-  RpcServer(const Flags& flags, Service& service, const Secrets& secrets);
+  RpcServer(Service& service, const Secrets& secrets);
 
   Service& service_;
-  Seconds grace_period_;
   std::unique_ptr<Grpc> grpc_;
   std::vector<std::string> addresses_;
 };

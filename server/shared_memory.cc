@@ -39,8 +39,8 @@ absl::Status Cannot(std::string_view verb, const std::string& key) {
   const bool passing =
       error == std::errc::too_many_files_open || error == std::errc::not_enough_memory;
   return Error(passing ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument,
-               "the server cannot {} shared-memory object {}: {}", verb, Quote(key),
-               error.message());
+               "the server cannot {} shared-memory object {}: {}{}", verb, Quote(key),
+               error.message(), passing ? "; retry later" : "");
 }
 
 struct stat StatusOf(int file) {

@@ -20,6 +20,9 @@ constexpr auto kTrimInterval = 250ms;
 constexpr auto kStallTime = 5s;
 constexpr int kCalmRounds = 10;  // Before the turnstile widens.
 
+// A burst can pass for one message that is too large, but not for so long.
+constexpr int kOverflowRounds = 3;
+
 // A GPU's compiler keeps memory on the same heap.
 constexpr size_t kMostDriverHeap = size_t{1} << 30;
 
@@ -42,7 +45,7 @@ Warden::Warden(Reception& reception, const Forecast& forecast, size_t max_messag
 void Warden::Patrol(const std::stop_token& stop) {
   Budget& budget = reception_.budget();
   Turnstile& turnstile = reception_.turnstile();
-  for (int calm_rounds = 0; !stop.stop_requested();) {
+  for (int calm_rounds = 0, overflow_rounds = 0; !stop.stop_requested();) {
     if (!reception_.AwaitAnyCall(kRestingRound)) {
       resting_heap_ = HeapInUse();
       driver_heap_ = 0;
@@ -51,13 +54,17 @@ void Warden::Patrol(const std::stop_token& stop) {
     }
     std::this_thread::sleep_for(kRound);
     const size_t resident = PrivateResidentBytes();
+    if (resident > resting_resident_ + budget.limit() / 4 * 5) TrimNowAndThen();
+    const size_t arrived = reception_.porters().message_bytes();
     const size_t buffered = BufferedBytes(resident);
     budget.SetOverhead(std::min(buffered, allowance_));
-    if (resident > resting_resident_ + budget.limit() / 4 * 5) TrimNowAndThen();
+    overflow_rounds =
+        buffered > arrived + allowance_ + max_message_bytes_ ? overflow_rounds + 1 : 0;
+    const bool overflowing = overflow_rounds >= kOverflowRounds;
     const bool short_of_room = buffered > allowance_ / 2 || forecast_.overloaded() ||
                                reception_.FewCallsLeft() || reception_.ManyAnonymousCalls() ||
                                turnstile.HasWaiting();
-    if (short_of_room && !Relieve(buffered) && !turnstile.HasWaiting()) {
+    if (short_of_room && !Relieve(buffered, overflowing) && !turnstile.HasWaiting()) {
       driver_heap_ = std::min(driver_heap_ + buffered, most_driver_heap_);
     }
     calm_rounds = buffered > allowance_ / 4 * 3 ? 0 : calm_rounds + 1;
@@ -83,10 +90,9 @@ void Warden::TrimNowAndThen() {
   last_trim_ = Clock::now();
 }
 
-bool Warden::Relieve(size_t buffered_bytes) {
+bool Warden::Relieve(size_t buffered_bytes, bool overflowing) {
   const Clock::time_point now = Clock::now();
   const bool full = buffered_bytes > allowance_;
-  const bool overflowing = buffered_bytes > allowance_ + max_message_bytes_;
   const bool few_calls_left = reception_.FewCallsLeft();
   const bool crowded = full || few_calls_left || reception_.turnstile().HasWaiting();
 

@@ -22,8 +22,9 @@ class Warden {
   void TrimNowAndThen();
   size_t BufferedBytes(size_t resident_bytes);
 
-  // False if no message on its way could be the cause.
-  bool Relieve(size_t buffered_bytes);
+  // False if no message on its way could be the cause. `overflowing` means that those on their way
+  // hold more than the allowance and the largest that is allowed.
+  bool Relieve(size_t buffered_bytes, bool overflowing);
 
   Reception& reception_;
   const Forecast& forecast_;

@@ -34,7 +34,7 @@ void Litter(const volatile void* block, size_t size) {
 
 class OneExchange final : public Exchange {
  public:
-  explicit OneExchange(const std::string& message) : message_(message) {}
+  OneExchange(const std::string& message, Budget& budget) : message_(message), share_(budget) {}
 
   absl::StatusOr<grpc::ByteBuffer> Wait() {
     if (const auto operation = resumed_.get_future().get()) operation->Proceed(true);
@@ -44,6 +44,7 @@ class OneExchange final : public Exchange {
   grpc::ByteBuffer TakeMessage() override { return {&message_, 1}; }
   Clock::time_point deadline() const override { return Clock::time_point::max(); }
   const std::atomic<bool>& cancelled() const override { return cancelled_; }
+  Budget::Share& answer_share() override { return share_; }
   std::string peer() const override { return "unix:fuzzer"; }
   void Expect(size_t /*response_bytes*/) override {}
 
@@ -55,11 +56,13 @@ class OneExchange final : public Exchange {
   void Reply(absl::StatusOr<grpc::ByteBuffer> response) override {
     Require(!response_, "a request gets one answer");
     response_ = std::move(response);
+    share_.Resize(0);
     if (!submitted_) resumed_.set_value(nullptr);
   }
 
  private:
   grpc::Slice message_;
+  Budget::Share share_;
   std::atomic<bool> cancelled_ = false;
   bool submitted_ = false;
   std::promise<CallQueue::Operation*> resumed_;
@@ -171,7 +174,7 @@ class Server {
   }
 
   absl::StatusOr<Response> Call(const std::string& message, PlanCache& plans, bool on_stream) {
-    OneExchange exchange(message);
+    OneExchange exchange(message, engine_->budget());
     litter = on_stream ? 0x7f : 0x01;
     Infer(service_, plans, on_stream, exchange);
     absl::StatusOr<grpc::ByteBuffer> bytes = exchange.Wait();

@@ -86,7 +86,8 @@ void CheckEncoding(Request request, bool lend) {
     payloads.push_back({std::as_bytes(std::span(bytes)), lend ? raw : nullptr});
   }
   request.clear_raw_input_contents();
-  Require(ReadByDecode(wire::Encode(request, kRaw, payloads)) == whole, "Encode loses nothing");
+  Require(ReadByDecode(wire::Encode(request.SerializeAsString(), kRaw, payloads)) == whole,
+          "Encode loses nothing");
 
   grpc::ByteBuffer nested = wire::Encode(request.SerializeAsString(), kRaw, payloads, kRaw);
   Require(wire::Decode(nested, request) && request.raw_input_contents_size() == 1 &&

@@ -49,6 +49,14 @@ TEST(Metrics, CountRequestsByModelAndCode) {
               ContainsRegex(R"(device_up\{backend="cpu",device="[^"]+",hardware="false"\} 1)"));
 }
 
+TEST(Metrics, CountersAreThereBeforeTheyRise) {
+  const ServerProcess server;
+  EXPECT_EQ(server.Metric(R"-(opserve_requests_total{code="NOT_FOUND",model="(invalid)"})-"), 0);
+  EXPECT_EQ(server.Metric(R"-(opserve_requests_total{code="UNAVAILABLE",model="(unread)"})-"), 0);
+  ASSERT_THAT(Caller(server.address()).Infer(VectorRequest("elu", {1})).status(), Is(kOk));
+  EXPECT_EQ(server.Metric(R"(opserve_requests_total{code="UNAVAILABLE",model="elu"})"), 0);
+}
+
 TEST(Metrics, TimeEachStageOnADevice) {
   const ServerProcess server({"--backend=cpu,opencl,gles,gles-fragment"});
   for (const char* backend : {"opencl", "gles", "gles-fragment"}) {
@@ -147,17 +155,21 @@ class SlowCall : public testing::Test {
   }
 
   // Returns once the server holds the request, or has already answered it.
-  std::future<absl::StatusOr<Response>> Begin(const Caller& caller) const {
+  std::future<absl::StatusOr<Response>> Begin(const Caller& caller,
+                                              const ServerProcess& server) const {
     auto call = std::async(std::launch::async, [&] { return caller.Infer(slow_); });
-    EXPECT_TRUE(Eventually(
-        [&] { return InflightBytes() > 0 || call.wait_for(0s) == std::future_status::ready; }));
+    EXPECT_TRUE(Eventually([&] {
+      return InflightBytes(server) > 0 || call.wait_for(0s) == std::future_status::ready;
+    }));
     return call;
   }
 
-  double InflightBytes() const { return server_.Metric("opserve_inflight_bytes").value(); }
+  static double InflightBytes(const ServerProcess& server) {
+    return server.Metric("opserve_inflight_bytes").value();
+  }
 
   void ExpectServerGoesOn() {
-    EXPECT_TRUE(Eventually([&] { return InflightBytes() == 0; }));
+    EXPECT_TRUE(Eventually([&] { return InflightBytes(server_) == 0; }));
     EXPECT_THAT(Values(Caller(server_.address()).Infer(VectorRequest("abs", {-3}))),
                 ElementsAre(3));
     EXPECT_EQ(server_.Stop(), 0) << server_.Log();
@@ -195,7 +207,7 @@ TEST_F(SlowCall, MakesAWaitingCallExpireBeforeItRuns) {
   Request impatient = slow_;
   (*impatient.mutable_parameters())["timeout"].set_int64_param(5000);
   EXPECT_TRUE(Eventually([&] {
-    const auto call = Begin(caller);
+    const auto call = Begin(caller, server_);
     return absl::IsDeadlineExceeded(caller.Infer(impatient).status());
   }));
   EXPECT_EQ(server_.Metric(R"(opserve_requests_total{code="DEADLINE_EXCEEDED",model="roi_pool"})"),
@@ -207,7 +219,7 @@ TEST_F(SlowCall, WhoseCallerDisconnectsHarmsNoOne) {
     const int connection = Connect();
     const Caller caller(dup(connection));
     auto call = while_sending ? std::async(std::launch::async, [&] { return caller.Infer(slow_); })
-                              : Begin(caller);
+                              : Begin(caller, server_);
     std::this_thread::sleep_for(2ms);
     shutdown(connection, SHUT_RDWR);
     close(connection);
@@ -218,10 +230,25 @@ TEST_F(SlowCall, WhoseCallerDisconnectsHarmsNoOne) {
 
 TEST_F(SlowCall, IsAnsweredBeforeTheServerStops) {
   const Caller caller(server_.address());
-  auto call = Begin(caller);
+  auto call = Begin(caller, server_);
   EXPECT_EQ(server_.Stop(SIGTERM), 0) << server_.Log();
   EXPECT_EQ(Values(call.get()), std::vector<float>(kBoxes * 16, 7));
   EXPECT_THAT(caller.Infer(VectorRequest("abs", {1})).status(), Is(kUnavailable));
+}
+
+// A server that lingered could write to shared memory after its caller had retried elsewhere.
+TEST_F(SlowCall, ThatOutlastsTheGracePeriodEndsWithTheProcess) {
+  EXPECT_TRUE(Eventually([&] {
+    ServerProcess server({"--backend=cpu", "--grace-period=0s"});
+    const Caller caller(server.address());
+    auto call = Begin(caller, server);
+    EXPECT_EQ(server.Stop(), 0);
+    const absl::Status status = call.get().status();
+    if (status.ok()) return false;
+    EXPECT_THAT(status, Is(kUnavailable));
+    EXPECT_THAT(server.Log(), HasSubstr("with work left"));
+    return true;
+  }));
 }
 
 TEST(Stop, OnSigintWithADeviceOpen) {

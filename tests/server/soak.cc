@@ -55,7 +55,10 @@ class Soak {
       const Item& item = items_[random() % items_.size()];
       Request request = RequestFor(item, random);
       if (way == Way::kSharedMemory) {
-        if (count % 1000 == 0) memory = client.CreateSharedMemory(kRegionBytes).value();
+        if (count % 1000 == 0) {
+          memory.reset();  // First, since a container's /dev/shm may not hold two.
+          memory = client.CreateSharedMemory(kRegionBytes).value();
+        }
         MoveInto(memory->bytes(), item, request);
       }
       calls.emplace_back(

@@ -39,6 +39,17 @@ TEST_F(EngineTest, WaitingJobsOfOneKeyShareABatchAndEachGetsItsOwnAnswer) {
   EXPECT_EQ(cpu_.batches(), (Batches{{0}, {1, 3}, {2}}));
 }
 
+TEST_F(EngineTest, AShareGoesOnCountingTheOutputs) {
+  Start({cpu_.device()});
+  Budget::Share share(engine_->budget());
+  Job job = NumberedJob(1, "identity", 3);
+  job.answer_share = &share;
+  EXPECT_EQ(Submit(std::move(job)).status(), absl::OkStatus());
+  EXPECT_EQ(engine_->inflight_bytes(), 3 * sizeof(float));
+  share.Resize(100);
+  EXPECT_EQ(engine_->inflight_bytes(), 100);
+}
+
 TEST_F(EngineTest, WritesToOutputsThatTheCallerSupplied) {
   Start({cpu_.device()});
   const Tensor y = Floats("y", {1}, {0});
