@@ -178,6 +178,7 @@ absl::Status RunBench(const Client& client, const BenchArguments& arguments) {
   if (tally.requests > 0) return absl::OkStatus();
   if (tally.error_count() > 0) return absl::AbortedError("no request succeeded");
   if (interrupted) return absl::AbortedError("interrupted before any request was measured");
+  if (measurement->unsent > 0) return absl::AbortedError("no request could be sent in time");
   return absl::AbortedError(
       "no request was due in the measured time; raise --duration, or --rate if there is one");
 }

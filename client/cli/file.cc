@@ -59,6 +59,10 @@ std::error_code WriteAndClose(File file, const FileContents& contents) {
     if (piece.empty()) continue;
     if (std::fwrite(piece.data(), piece.size(), 1, file.get()) != 1) return LastError();
   }
+  // Otherwise a power cut after the rename could leave neither the old contents nor the new.
+  const bool replaces = contents.destination.old && IsReplaced(contents.destination);
+  if (replaces && (std::fflush(file.get()) != 0 || fsync(fileno(file.get())) != 0))
+    return LastError();
   return std::fclose(file.release()) == 0 ? std::error_code() : LastError();
 }
 
@@ -72,6 +76,8 @@ std::error_code WriteThrough(const FileContents& contents) {
 // Sets `draft` once there is such a file.
 std::error_code WriteDraft(const FileContents& contents, fs::path& draft) {
   const Destination& to = contents.destination;
+  // A rename would replace even a file that is read-only.
+  if (to.old && access(to.target.c_str(), W_OK) != 0) return LastError();
   // Beside the target, because a rename is atomic only within a file system.
   const fs::path path =
       to.target.parent_path() / fmt::format(".opserve-{:08x}.part", std::random_device()());

@@ -85,7 +85,7 @@ void PrintNested(const TensorView& tensor, std::span<const int64_t> shape, size_
     for (const Special& special : kSpecials) {
       if (text == special.formatted) text = special.json;
     }
-    out << text;
+    out << (text == "-0" ? "-0.0" : text);  // As an integer, it would lose its sign.
     return;
   }
   out << '[';

@@ -119,9 +119,17 @@ class Driver {
     return false;
   }
 
+  // How many of this driver's requests are due before `time`.
+  int64_t TurnsBefore(Clock::time_point time) const {
+    const double turns = Seconds(time - run_.begin).count() * run_.plan.rate;
+    return std::llround(
+        std::ceil((turns - static_cast<double>(index_)) / static_cast<double>(run_.drivers)));
+  }
+
   void Pace() {
     prctl(PR_SET_TIMERSLACK, 1);  // Otherwise each request would start 50 µs late.
-    for (size_t turn = index_;; turn += run_.drivers) {
+    for (int64_t taken = 0;; ++taken) {
+      const size_t turn = index_ + taken * run_.drivers;
       const Clock::time_point due = After(run_.begin, static_cast<double>(turn) / run_.plan.rate);
       const auto stop = [&] { return std::min(due, run_.end.load()); };
       while (Clock::now() < stop()) {
@@ -129,9 +137,9 @@ class Driver {
       }
       if (due >= run_.end.load()) return;
       if (Clock::now() > run_.end.load() + kWatchInterval) {
-        const double behind = Seconds(run_.end.load() - std::max(due, run_.warm)).count();
+        const int64_t left = TurnsBefore(run_.end.load()) - std::max(taken, TurnsBefore(run_.warm));
         const std::lock_guard lock(mutex_);
-        unsent_ = std::llround(behind * run_.plan.rate / static_cast<double>(run_.drivers));
+        unsent_ = std::max<int64_t>(left, 0);
         return;
       }
       Slot& slot = TakeSlot();

@@ -22,8 +22,9 @@ absl::Status GivenTwice(std::string_view name) {
 
 bool IsJson(const std::string& source) {
   double number = 0;
+  const absl::string_view text = absl::StripLeadingAsciiWhitespace(source);
   return absl::SimpleAtod(source, &number) ||
-         (absl::StartsWith(absl::StripLeadingAsciiWhitespace(source), "[") &&
+         ((absl::StartsWith(text, "[") || absl::StartsWith(text, "\"")) &&
           !absl::StrContains(source, ".npy") && !absl::StrContains(source, ".npz"));
 }
 

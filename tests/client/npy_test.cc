@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -156,6 +157,19 @@ TEST_F(NpyTest, ReplacesAFileThroughALinkAndKeepsItPrivate) {
   EXPECT_EQ(Elements<float>(ReadNpy(target)), values_);
   EXPECT_EQ(fs::status(target).permissions(), fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_THAT(folder_.List(), ::testing::UnorderedElementsAre("link", "target"));
+}
+
+TEST_F(NpyTest, LeavesAReadOnlyFileAlone) {
+  const std::string target = folder_.Write("target", "old");
+  fs::permissions(folder_.Path(), fs::perms::all);
+  fs::permissions(target, fs::perms::owner_read);
+  EXPECT_EXIT(
+      {
+        if (getuid() == 0) std::ignore = setuid(65534);  // Root may write anything.
+        std::_Exit(absl::IsPermissionDenied(WriteNpy(target, tensor_)) ? 0 : 1);
+      },
+      ::testing::ExitedWithCode(0), "");
+  EXPECT_EQ(folder_.Read("target"), "old");
 }
 
 TEST_F(NpyTest, FollowsLinksThatDangleButNotInCircles) {

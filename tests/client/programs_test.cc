@@ -31,6 +31,7 @@ TEST_F(ProgramsTest, CallKeepsStandardOutputForJson) {
   const Outcome outcome = Run(R"(opserve call abs 'x=[-1, "-Infinity", "NaN"]' --json)");
   EXPECT_EQ(outcome.out, "{\"y\": [1, \"Infinity\", \"NaN\"]}\n");
   EXPECT_EQ(outcome.err, "y: FP32 [3]\nran on cpu, in a batch of 1\n");
+  EXPECT_EQ(Output(R"(opserve call abs 'x="-Infinity"' --json)"), "{\"y\": \"Infinity\"}\n");
 }
 
 TEST_F(ProgramsTest, CallTakesTypesParametersAndABackEnd) {

@@ -64,6 +64,7 @@ TEST(JsonTest, PrintsWhatItReads) {
   EXPECT_THAT(Elements<float>(Parse(json)),
               ElementsAre(0.1F, 0x1p-149F, 0x1.fffffep127F, IsNan(), kInfinity, -kInfinity));
   EXPECT_EQ(ToJson({{"y", *Parse(json)}}), "{\"y\": " + json + "}\n");
+  EXPECT_EQ(ToJson({{"y", *Parse("[-0.0, 0]")}}), "{\"y\": [-0.0, 0]}\n");
 }
 
 TEST(JsonTest, PrintsEveryOutputWithItsNameEscaped) {
