@@ -6,7 +6,7 @@ namespace {
 // So that a busy lane does not put its idle tasks off for ever.
 constexpr int kMostEventsBeforeIdleTasks = 32;
 
-thread_local const Lane* current_lane = nullptr;
+thread_local Lane* current_lane = nullptr;
 
 }  // namespace
 
@@ -22,7 +22,7 @@ bool RunNextEvent(grpc::CompletionQueue& queue, Wait wait) {
 
 absl::Status ClientClosed() { return absl::CancelledError("the client was destroyed"); }
 
-const Lane* Lane::Current() { return current_lane; }
+Lane* Lane::Current() { return current_lane; }
 
 bool Lane::Enter(Activity& activity, bool uses_queue) {
   const std::lock_guard lock(mutex_);

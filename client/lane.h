@@ -40,7 +40,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   explicit Lane(size_t connection) : connection_(connection) {}
 
   // The lane whose thread this is, or null.
-  static const Lane* Current();
+  static Lane* Current();
 
   size_t connection() const { return connection_; }
 

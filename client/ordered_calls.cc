@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "client/annotate.h"
-#include "client/messages.h"
 #include "client/unary_call.h"
 
 namespace opserve::internal {
@@ -25,20 +24,21 @@ struct OrderedCalls::Call {
   absl::StatusOr<Response> result;
 };
 
-// Calls Expire at a set time. It keeps itself alive until then, or until it is cancelled.
+// Runs a task on a lane's thread at a set time, or sooner, with false, if it is cancelled. It keeps
+// itself alive until then.
 class OrderedCalls::Timer final : public Activity {
  public:
-  // Null if the lane is closed, which ends the calls anyway.
-  static std::shared_ptr<Timer> Set(OrderedCalls& calls, absl::Time when) {
+  // Null if the lane is closed.
+  static std::shared_ptr<Timer> Set(Lane& lane, absl::Time when, Event task) {
     auto timer = std::make_shared<Timer>();
-    if (!calls.lane_.Enter(*timer)) return nullptr;
-    timer->rang_ = [timer, &lane = calls.lane_, weak = calls.weak_from_this()](bool ok) mutable {
+    if (!lane.Enter(*timer)) return nullptr;
+    timer->rang_ = [timer, &lane, task = std::move(task)](bool ok) mutable {
       const std::shared_ptr<Timer> self = std::move(timer);
-      if (const auto alive = weak.lock(); alive && ok) alive->Expire();
+      task(ok);
       lane.Leave(*self);
     };
     const std::lock_guard lock(timer->mutex_);
-    timer->alarm_.emplace(&calls.lane_.queue(), absl::ToChronoTime(when), &timer->rang_);
+    timer->alarm_.emplace(&lane.queue(), absl::ToChronoTime(when), &timer->rang_);
     if (timer->cancelled_) timer->alarm_->Cancel();
     return timer;
   }
@@ -87,7 +87,7 @@ bool OrderedCalls::SendOnPipe(const std::shared_ptr<Call>& call) {
   ReplicaSet& replicas = transport_->replicas();
   const uint64_t version = replicas.version();
   if (std::exchange(version_, version) != version && pipe_ && !replicas.IsCurrent(pipe_->route())) {
-    std::exchange(pipe_, nullptr)->Retire();
+    LeavePipe();
   }
 
   const Errand& errand = call->inference.errand;
@@ -97,12 +97,16 @@ bool OrderedCalls::SendOnPipe(const std::shared_ptr<Call>& call) {
   }
   absl::StatusOr<Route> route = replicas.PickForStream(lane_.connection(), errand.reach);
   const bool usable = route.ok() && !route->premature;
-  pipe_ = usable ? Pipe::Open(kModelStreamInfer, *std::move(route), lane_) : nullptr;
+  pipe_ = usable ? Pipe::Open(*std::move(route), lane_) : nullptr;
   if (!pipe_) return false;
   std::erase_if(pipes_, [](const std::weak_ptr<Pipe>& pipe) { return pipe.expired(); });
   pipes_.push_back(pipe_);
-  return pipe_->Send(errand, ListenerFor(call, pipe_->route()));
+  const bool sent = pipe_->Send(errand, ListenerFor(call, pipe_->route()));
+  if (pipe_->route().trial) LeavePipe();
+  return sent;
 }
+
+void OrderedCalls::LeavePipe() { std::exchange(pipe_, nullptr)->Retire(); }
 
 // It does not keep a call alive past its deadline.
 Pipe::Callback OrderedCalls::ListenerFor(const std::shared_ptr<Call>& call, const Route& route) {
@@ -117,7 +121,10 @@ void OrderedCalls::WakeBy(absl::Time deadline) {
   if (deadline >= wake_) return;
   if (timer_) timer_->Cancel();
   wake_ = deadline;
-  timer_ = Timer::Set(*this, deadline);
+  // A lane that is closed ends the calls anyway.
+  timer_ = Timer::Set(lane_, deadline, [weak = weak_from_this()](bool ok) {
+    if (const auto alive = weak.lock(); alive && ok) alive->Expire();
+  });
 }
 
 void OrderedCalls::Replied(const std::shared_ptr<Call>& call, const Route& route,
@@ -133,6 +140,10 @@ void OrderedCalls::Replied(const std::shared_ptr<Call>& call, const Route& route
   if (absl::IsResourceExhausted(broke)) return SendAlone(call, nullptr);
   absl::StatusOr<Response> response = DecodeStreamResponse(reply, call->inference.buffers);
   if (response.ok()) return Settle(*call, std::move(response));
+  if (absl::IsUnavailable(response.status()) && transport_->replicas().size() > 1) {
+    const std::lock_guard lock(mutex_);
+    if (pipe_ && &pipe_->route() == &route) LeavePipe();  // It may refuse every call for a while.
+  }
   const Failure failure = {route, response.status(), sent};
   SendAlone(call, &failure);
 }
@@ -174,7 +185,19 @@ void OrderedCalls::Settle(Call& call, absl::StatusOr<Response> result) {
   if (call.settled.exchange(true)) return;
   call.result = std::move(result);
   if (std::exchange(delivering_, true)) return;  // That loop will come to it.
+  Deliver(lock, &call);
+}
+
+void OrderedCalls::Deliver(std::unique_lock<std::mutex>& lock, const Call* own) {
+  const auto leave_to_lane = [this] {
+    return Timer::Set(lane_, absl::Now(), [self = shared_from_this()](bool) {
+      std::unique_lock relock(self->mutex_);
+      self->Deliver(relock, nullptr);
+    });
+  };
   while (!calls_.empty() && calls_.front()->settled) {
+    const bool is_own = calls_.front().get() == std::exchange(own, nullptr);
+    if (!is_own && Lane::Current() != &lane_ && leave_to_lane()) return;
     std::shared_ptr<Call> first = std::move(calls_.front());
     calls_.pop_front();
     lock.unlock();

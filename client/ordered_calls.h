@@ -27,8 +27,9 @@ class OrderedCalls : public std::enable_shared_from_this<OrderedCalls> {
   struct Call;
   class Timer;
 
-  // These two need `mutex_` held. SendOnPipe is false if no pipe can take the call.
+  // These three need `mutex_` held. SendOnPipe is false if no pipe can take the call.
   bool SendOnPipe(const std::shared_ptr<Call>& call);
+  void LeavePipe();
   void WakeBy(absl::Time deadline);
 
   static Pipe::Callback ListenerFor(const std::shared_ptr<Call>& call, const Route& route);
@@ -39,6 +40,9 @@ class OrderedCalls : public std::enable_shared_from_this<OrderedCalls> {
 
   // Gives `call` its result, unless it has one, and runs the callbacks whose turn has come.
   void Settle(Call& call, absl::StatusOr<Response> result);
+
+  // Runs them, with `delivering_` set. A caller's thread runs only that of its `own` call.
+  void Deliver(std::unique_lock<std::mutex>& lock, const Call* own);
 
   const std::shared_ptr<Transport> transport_;
   Lane& lane_;

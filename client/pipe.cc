@@ -3,14 +3,16 @@
 #include <algorithm>
 #include <utility>
 
+#include "client/messages.h"
+
 namespace opserve::internal {
 
-std::shared_ptr<Pipe> Pipe::Open(const char* method, Route route, Lane& lane) {
+std::shared_ptr<Pipe> Pipe::Open(Route route, Lane& lane) {
   std::shared_ptr<Pipe> pipe(new Pipe(std::move(route), lane));
   if (!lane.Enter(*pipe)) return nullptr;
   const std::lock_guard lock(pipe->mutex_);
   pipe->self_ = pipe;
-  pipe->rpc_ = pipe->route_.PrepareStream(method, pipe->context_, lane.queue());
+  pipe->rpc_ = pipe->route_.PrepareStream(kModelStreamInfer, pipe->context_, lane.queue());
   pipe->rpc_->StartCall(&pipe->started_);
   return pipe;
 }

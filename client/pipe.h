@@ -13,15 +13,15 @@
 
 namespace opserve::internal {
 
-// One streaming RPC, on which each message gets one reply, in order. It keeps itself alive until
-// it breaks or is cancelled. Thread-safe.
+// One ModelStreamInfer RPC, on which each message gets one reply, in order. It keeps itself alive
+// until it breaks or is cancelled. Thread-safe.
 class Pipe final : public Activity {
  public:
   // Runs on the lane's thread. An error is why the pipe broke.
   using Callback = std::function<void(const Reply& reply, bool sent)>;
 
   // Null if the lane is closed.
-  static std::shared_ptr<Pipe> Open(const char* method, Route route, Lane& lane);
+  static std::shared_ptr<Pipe> Open(Route route, Lane& lane);
 
   const Route& route() const { return route_; }
 

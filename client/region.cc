@@ -21,6 +21,13 @@ namespace {
 // A replica that hangs must not hold up a destructor for long.
 constexpr absl::Duration kUnregisterTimeout = absl::Seconds(2);
 
+struct Unregistration final : Activity {
+  void Cancel() override {}  // The server would keep the memory.
+
+  Exchange exchange;
+  Event ended;
+};
+
 uintptr_t StartOf(std::span<const std::byte> bytes) {
   return reinterpret_cast<uintptr_t>(bytes.data());
 }
@@ -77,17 +84,24 @@ absl::Status Region::Map(size_t size) {
   return failure(error);
 }
 
-// It bypasses the lanes, because a region may outlive its client.
+// A region may outlive its client, so it cannot count on the lanes. But a lane's thread, where the
+// last call lets go of it, must not wait.
 void Region::Unregister() const {
-  const std::vector<Route> routes = transport_->replicas().LocalRoutes();
-  grpc::CompletionQueue queue;
-  std::vector<Exchange> exchanges(routes.size());
-  Event ignore = [](bool) {};
-  for (size_t i = 0; i < routes.size(); ++i) {
-    routes[i].Start(kUnregisterRegion, EncodeUnregistration(*this),
-                    absl::Now() + kUnregisterTimeout, exchanges[i], queue, &ignore);
+  grpc::CompletionQueue own_queue;
+  int awaited = 0;
+  for (const Route& route : transport_->replicas().LocalRoutes()) {
+    auto* call = new Unregistration;
+    Lane* lane = Lane::Current();
+    if (lane != nullptr && !lane->Enter(*call)) lane = nullptr;
+    if (lane == nullptr) ++awaited;
+    call->ended = [call, lane](bool) {
+      if (lane != nullptr) lane->Leave(*call);
+      delete call;
+    };
+    route.Start(kUnregisterRegion, EncodeUnregistration(*this), absl::Now() + kUnregisterTimeout,
+                call->exchange, lane != nullptr ? lane->queue() : own_queue, &call->ended);
   }
-  for (size_t i = 0; i < routes.size(); ++i) RunNextEvent(queue);
+  for (; awaited > 0; --awaited) RunNextEvent(own_queue);
 }
 
 void RegionIndex::Add(const std::shared_ptr<const Region>& region) {

@@ -58,6 +58,7 @@ struct Route {
   size_t connection = 0;
   grpc_connectivity_state state = GRPC_CHANNEL_IDLE;  // When the route was picked.
   bool premature = false;  // It is still connecting, and another replica may do so sooner.
+  bool trial = false;      // Its replica is shunned, and gets this one call.
 };
 
 }  // namespace opserve::internal

@@ -44,7 +44,7 @@ ReplicaSet::ReplicaSet(std::vector<Address> addresses, Credentials credentials,
   });
 }
 
-ReplicaSet::~ReplicaSet() {
+void ReplicaSet::StopRefreshing() {
   stop_.set_value();
   if (refresher_.joinable()) refresher_.join();
 }
@@ -64,6 +64,7 @@ absl::StatusOr<Route> ReplicaSet::Next(std::atomic<size_t>& turns, size_t connec
     route.state = route.channel().GetState(/*try_to_connect=*/true);
     if (route.state == GRPC_CHANNEL_READY && replica->standing.Admit()) {
       if (skipped > 0) turns += skipped;  // Otherwise it would take the skipped ones' whole share.
+      route.trial = replica->standing.shunned();
       return route;
     }
     ++candidates;

@@ -25,7 +25,9 @@ class ReplicaSet {
   enum class Reach : bool { kAny, kLocal };
 
   ReplicaSet(std::vector<Address> addresses, Credentials credentials, ClientOptions options);
-  ~ReplicaSet();
+
+  // Must be called once. After it, `options.resolve` is never called.
+  void StopRefreshing();
 
   // The next replica in turn whose target is not in `tried`, and that is connected and not shunned;
   // or else connected; or else may yet connect. UNAVAILABLE if none is left.
@@ -37,6 +39,8 @@ class ReplicaSet {
   absl::StatusOr<Route> PickForStream(size_t connection, Reach reach) {
     return Next(stream_turn_, connection, reach, {});
   }
+
+  size_t size() const { return roster()->replicas.size(); }
 
   // One for each replica on this host.
   std::vector<Route> LocalRoutes() const;

@@ -19,8 +19,10 @@ class Standing {
 
   // It has answered.
   void Restore() {
-    if (until_ != kNotShunned) until_ = kNotShunned;
+    if (shunned()) until_ = kNotShunned;
   }
+
+  bool shunned() const { return until_ != kNotShunned; }
 
   // While it is shunned, true for one caller in each `shun_for`, whose call shows if it is back.
   bool Admit() {

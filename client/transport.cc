@@ -24,6 +24,7 @@ Lane& Transport::LaneForCall() {
 void Transport::Close() {
   for (const std::shared_ptr<Lane>& lane : lanes_) lane->Close();
   for (const std::shared_ptr<Lane>& lane : lanes_) lane->Join();
+  replicas_.StopRefreshing();
 }
 
 }  // namespace opserve::internal

@@ -85,7 +85,9 @@ void UnaryCall::Attempt() {
 }
 
 void UnaryCall::Send() {
-  if (in_doubt_.ok() && errand_.deadline <= absl::Now()) return End(TooLateToSend());
+  if (in_doubt_.ok() && errand_.deadline <= absl::Now()) {
+    return End(Annotate(route_.replica->address.text(), TooLateToSend()));
+  }
   std::unique_lock lock(mutex_);
   if (cancelled_) {
     lock.unlock();
@@ -104,8 +106,11 @@ void UnaryCall::Received() {
   std::unique_lock lock(mutex_);  // The thread that sent may still hold it.
   const absl::Status status = cancelled_ ? ClientClosed() : route_.Explain(exchange_->status);
   lock.unlock();
-  if (status.ok()) route_.replica->standing.Restore();
-  if (absl::IsDeadlineExceeded(status)) route_.replica->standing.Shun();
+  if (absl::IsDeadlineExceeded(status)) {
+    route_.replica->standing.Shun();
+  } else if (!absl::IsUnavailable(status)) {
+    route_.replica->standing.Restore();
+  }
   if (!in_doubt_.ok() && !absl::IsCancelled(status)) {
     // The process has gone if nothing answers now, or something that did not know the region.
     const bool gone = status.ok() || (absl::IsUnavailable(status) && !IsRefusal(status));

@@ -1,5 +1,7 @@
 // Connection pools, round robin and retries.
 
+#include <absl/time/clock.h>
+
 #include <array>
 #include <atomic>
 #include <climits>
@@ -95,7 +97,7 @@ class HungReplicaTest : public ::testing::Test {
 
   const ServerProcess hung_;
   const FakeServer healthy_;
-  const Request hasty_ = {.model = "plain", .timeout = absl::Milliseconds(200)};
+  const Request hasty_ = {.model = "plain", .timeout = absl::Seconds(1)};  // Enough for the fake.
 };
 
 TEST_F(HungReplicaTest, IsPassedOverOnceADeadlineHasPassedOnIt) {
@@ -122,6 +124,22 @@ TEST_F(HungReplicaTest, GetsCallsAgainWhenItIsBack) {
     ASSERT_TRUE(Eventually([&] { return !client.Call(hasty_).ok(); }));
   }
   EXPECT_TRUE(ReachesTheRealOne(client));
+}
+
+TEST_F(HungReplicaTest, ItsTrialTakesOneCallOfAStreamAndNotAll) {
+  const Client client = Connect(absl::Milliseconds(1));
+  ASSERT_TRUE(ReachesTheRealOne(client));
+  ASSERT_TRUE(ReachesAll(client, {&healthy_}));
+  const Pause pause(hung_);
+  ASSERT_TRUE(Eventually([&] { return !client.Call(hasty_).ok(); }));
+  absl::SleepFor(absl::Milliseconds(2));  // A trial is due.
+  const size_t before = healthy_.calls().size();
+  // Streams take turns, so one of the two starts with the hung replica.
+  const std::array streams = {client.OpenStream(), client.OpenStream()};
+  for (int round = 0; round < 10; ++round) {
+    for (const Stream& stream : streams) stream.CallAsync(kPlain, [](const auto&) {});
+  }
+  EXPECT_TRUE(Eventually([&] { return healthy_.calls().size() > before + 10; }));
 }
 
 TEST_F(HungReplicaTest, DoesNotHoldUpANewClient) {
@@ -207,6 +225,13 @@ TEST_F(NameTest, OutlastsANameServerThatIsDown) {
   EXPECT_EQ(client.Call(kPlain).status(), absl::OkStatus());
 }
 
+TEST_F(NameTest, IsNotLookedUpOnceTheClientIsGone) {
+  const Stream survivor = Connect().OpenStream();
+  const int before = lookups_;
+  absl::SleepFor(absl::Milliseconds(20));
+  EXPECT_EQ(lookups_, before);
+}
+
 TEST(AddressTest, TheSystemsResolverGivesNumbers) {
   EXPECT_THAT(internal::LookUp("localhost").value(), ::testing::Contains("127.0.0.1"));
 }
@@ -220,6 +245,19 @@ TEST(RetryTest, TriesAnotherReplicaFirst) {
   std::vector<std::future<absl::StatusOr<Response>>> futures(50);
   for (auto& future : futures) future = client.CallAsync(kPlain);
   for (auto& future : futures) EXPECT_EQ(future.get().status(), absl::OkStatus());
+}
+
+TEST(RetryTest, AStreamLeavesAReplicaThatRefusesItsCalls) {
+  FakeServer a, b;
+  const Client client = Client::Create(a.address() + ',' + b.address(), kNoPatience).value();
+  ASSERT_TRUE(ReachesAll(client, {&a, &b}));
+  const Stream stream = client.OpenStream();
+  ASSERT_EQ(stream.CallAsync(kPlain).get().status(), absl::OkStatus());
+  FakeServer& chosen = a.calls().back().streamed ? a : b;
+  chosen.BeBusyFor(INT_MAX);
+  const size_t before = chosen.calls().size();
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(stream.CallAsync(kPlain).get().status(), absl::OkStatus());
+  EXPECT_EQ(chosen.calls().size(), before + 1);
 }
 
 TEST(RetryTest, RetriesOnlyUnavailable) {

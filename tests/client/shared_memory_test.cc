@@ -1,3 +1,4 @@
+#include <absl/time/clock.h>
 #include <grpcpp/create_channel.h>
 #include <unistd.h>
 
@@ -107,6 +108,20 @@ TEST_F(SharedMemoryTest, IsPrivateAndGoesWithItsLastUser) {
   response.reset();
   EXPECT_THAT(Objects(), IsEmpty());
   EXPECT_EQ(RegionsOf(*server_), 0);
+}
+
+TEST_F(SharedMemoryTest, GoesOnAConnectionsThreadWithoutWaitingForTheServer) {
+  std::optional<SharedMemory> memory = OneTwoThree(*client_);
+  std::promise<absl::Duration> wait;
+  client_->CallAsync({.model = "none"}, [&](const auto&) {
+    const Pause pause(*server_);
+    const absl::Time start = absl::Now();
+    memory.reset();
+    wait.set_value(absl::Now() - start);
+  });
+  EXPECT_LT(wait.get_future().get(), absl::Seconds(2));  // Then it would have given up.
+  EXPECT_THAT(Objects(), IsEmpty());
+  EXPECT_TRUE(Eventually([&] { return RegionsOf(*server_) == 0; }));
 }
 
 TEST_F(SharedMemoryTest, IsRegisteredAgainWithAServerThatRestarted) {

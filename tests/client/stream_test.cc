@@ -1,4 +1,5 @@
 #include <atomic>
+#include <mutex>
 #include <thread>
 
 #include "opserve/client.h"
@@ -19,20 +20,26 @@ class Endings {
  public:
   Client::Callback Of(int number) {
     return [this, number](const absl::StatusOr<Response>& response) {
+      const std::lock_guard lock(mutex_);
       list_.push_back(std::to_string(number) + ' ' +
                       absl::StatusCodeToString(response.status().code()));
-      ++count_;
     };
   }
 
-  const std::vector<std::string>& Await(int count) const {
-    EXPECT_TRUE(Eventually([&] { return count_ == count; }));
-    return list_;
+  // Those so far, once there are at least `count`.
+  std::vector<std::string> Await(size_t count) {
+    EXPECT_TRUE(Eventually([&] { return SoFar().size() >= count; }));
+    return SoFar();
   }
 
  private:
+  std::vector<std::string> SoFar() {
+    const std::lock_guard lock(mutex_);
+    return list_;
+  }
+
+  std::mutex mutex_;
   std::vector<std::string> list_;
-  std::atomic<int> count_ = 0;
 };
 
 class StreamTest : public ::testing::Test {
@@ -90,6 +97,18 @@ TEST_F(StreamTest, TakesCallsFromManyThreadsAndFromCallbacks) {
   const std::jthread a(send, 1), b(send, 2), c(send, 3);
   EXPECT_TRUE(Eventually([&] { return right >= 300; }));
   EXPECT_EQ(right, 300);
+}
+
+TEST_F(StreamTest, ACallersThreadRunsNoCallbackButItsOwn) {
+  const Request malformed = {.model = "relu", .inputs = {{"x", TensorView::Of(x_, {7})}}};
+  std::promise<std::thread::id> second;
+  stream_.CallAsync(malformed, [&](const auto&) {
+    std::jthread([&] {
+      stream_.CallAsync(malformed,
+                        [&](const auto&) { second.set_value(std::this_thread::get_id()); });
+    }).join();
+  });
+  EXPECT_NE(second.get_future().get(), std::this_thread::get_id());
 }
 
 TEST_F(StreamTest, CallsOutliveTheStreamAndFillTheCallersBuffer) {
@@ -155,10 +174,13 @@ TEST_F(StreamFaultTest, AnErrorWithoutACodeIsUnknown) {
 }
 
 TEST_F(StreamFaultTest, EachCallHasItsOwnDeadline) {
-  ASSERT_EQ(stream_.CallAsync({.model = "plain"}).get().status(), absl::OkStatus());
-  stream_.CallAsync({.model = "stall", .timeout = absl::Milliseconds(30)}, endings_.Of(1));
-  stream_.CallAsync({.model = "plain", .timeout = absl::Milliseconds(10)}, endings_.Of(2));
-  stream_.CallAsync({.model = "plain", .timeout = absl::InfiniteDuration()}, endings_.Of(3));
+  // From a callback, so that none can expire before all three are on the same stream. The first
+  // has time enough to be sent.
+  stream_.CallAsync({.model = "plain"}, [this](const auto&) {
+    stream_.CallAsync({.model = "stall", .timeout = absl::Milliseconds(300)}, endings_.Of(1));
+    stream_.CallAsync({.model = "plain", .timeout = absl::Milliseconds(10)}, endings_.Of(2));
+    stream_.CallAsync({.model = "plain", .timeout = absl::InfiniteDuration()}, endings_.Of(3));
+  });
   EXPECT_THAT(endings_.Await(2), ElementsAre("1 DEADLINE_EXCEEDED", "2 DEADLINE_EXCEEDED"));
   client_.reset();
   EXPECT_EQ(endings_.Await(3).back(), "3 CANCELLED");
