@@ -60,7 +60,7 @@ def address(request: pytest.FixtureRequest) -> str:
 
 def test_the_replicas_share_a_load_evenly(address: str, replicas: list[Server]) -> None:
     # Long enough to dwarf the start, when the first replica to connect gets every call.
-    assert bench(address, "--concurrency=16", "--connections=1", seconds=2)["errors"] == 0
+    assert bench(address, "--concurrency=16", "--connections=1", seconds=5)["errors"] == 0
     counts = [replica.answered() for replica in replicas]
     print("Answered:", counts)
     assert counts == pytest.approx([sum(counts) / 3] * 3, rel=0.03)

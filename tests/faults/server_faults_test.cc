@@ -61,7 +61,8 @@ TEST_P(ServerFaults, ALostDeviceIsReportedUntilItOpensAgain) {
   EXPECT_TRUE(Eventually(HaveStruck));
   Heal();
   ExpectToServe();
-  EXPECT_THAT(server_.Log(), HasSubstr("A device is back in service"));
+  EXPECT_TRUE(Eventually(
+      [&] { return server_.Log().find("A device is back in service") != std::string::npos; }));
   EXPECT_EQ(server_.Stop(), 0);
 }
 

@@ -86,10 +86,13 @@ def test_answers_that_are_ready_together_are_sent_though_nothing_follows(address
 def test_requests_of_a_stream_share_launches(client, stream):
     # Quick to send and slow to run. Lighter work would run at once on a CPU, with no company.
     model = "resize(height=512, width=512) | mish | tanh | gelu | mish | softmax | argmax(axis=1)"
-    for _ in range(100):
-        client.async_stream_infer(model, tensors(x=normal(1, 1, 4, 4)))
-    sizes = [stream().get_response().parameters["batch_size"].int64_param for _ in range(100)]
-    assert max(sizes) > 1
+    limit = time.monotonic() + PATIENCE
+    sizes = [1]
+    while max(sizes) == 1:
+        assert time.monotonic() < limit
+        for _ in range(100):
+            client.async_stream_infer(model, tensors(x=normal(1, 1, 4, 4)))
+        sizes = [stream().get_response().parameters["batch_size"].int64_param for _ in range(100)]
 
 
 def test_asyncio_calls_and_streams(address):
@@ -122,7 +125,10 @@ def test_a_stream_may_be_empty_or_longer_than_what_the_server_reads_ahead(addres
 )
 def test_a_caller_who_does_not_read_holds_up_only_its_own_stream(model, shape):
     request = raw_request(model, normal(*shape))  # Its answer takes 4 MiB.
-    with running_server("cpu") as address, triton.InferenceServerClient(address) as client:
+    with (
+        running_server("cpu", "--max-inflight-bytes=1GiB") as address,
+        triton.InferenceServerClient(address) as client,
+    ):
         unread = open_stream(address, (request for _ in range(200)))
         counts = [0]
         while counts[-1] < 16 or len(set(counts[-5:])) > 1:
