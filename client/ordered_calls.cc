@@ -140,12 +140,19 @@ void OrderedCalls::Replied(const std::shared_ptr<Call>& call, const Route& route
   if (absl::IsResourceExhausted(broke)) return SendAlone(call, nullptr);
   absl::StatusOr<Response> response = DecodeStreamResponse(reply, call->inference.buffers);
   if (response.ok()) return Settle(*call, std::move(response));
-  if (absl::IsUnavailable(response.status()) && transport_->replicas().size() > 1) {
-    const std::lock_guard lock(mutex_);
-    if (pipe_ && &pipe_->route() == &route) LeavePipe();  // It may refuse every call for a while.
-  }
+  if (absl::IsUnavailable(response.status()) && reply.ok()) Refused(route);
   const Failure failure = {route, response.status(), sent};
   SendAlone(call, &failure);
+}
+
+// The replica may refuse every call for a while. But so may all of them, and then a stream that
+// moved each time would escape their flow control.
+void OrderedCalls::Refused(const Route& route) {
+  const absl::Time now = absl::Now();
+  const std::lock_guard lock(mutex_);
+  if (now < next_move_ || !pipe_ || &pipe_->route() != &route) return;
+  next_move_ = now + transport_->options().shun_for;
+  if (transport_->replicas().size() > 1) LeavePipe();
 }
 
 void OrderedCalls::SendAlone(const std::shared_ptr<Call>& call, const Failure* failure) {

@@ -35,6 +35,7 @@ class OrderedCalls : public std::enable_shared_from_this<OrderedCalls> {
   static Pipe::Callback ListenerFor(const std::shared_ptr<Call>& call, const Route& route);
   void Replied(const std::shared_ptr<Call>& call, const Route& route, const Reply& reply,
                bool sent);
+  void Refused(const Route& route);
   void SendAlone(const std::shared_ptr<Call>& call, const Failure* failure);
   void Expire();
 
@@ -53,6 +54,7 @@ class OrderedCalls : public std::enable_shared_from_this<OrderedCalls> {
   std::shared_ptr<Pipe> pipe_;
   std::vector<std::weak_ptr<Pipe>> pipes_;  // That one, and those before it that have not ended.
   uint64_t version_ = 0;  // Of the replicas, when `pipe_` was last known to be current.
+  absl::Time next_move_ = absl::InfinitePast();  // The earliest that a refusal may cause one.
   std::shared_ptr<Timer> timer_;
   absl::Time wake_ = absl::InfiniteFuture();  // No later than any deadline of `calls_`.
 };

@@ -72,7 +72,7 @@ Metrics::ModelSeries& Metrics::ForName(const std::string& label) {
 Metrics::ModelSeries& Metrics::ForChain(const std::string& label) {
   const std::lock_guard lock(models_mutex_);
   if (!models_.contains(label)) {
-    if (chain_labels_ == kMaxChainLabels) return models_["(other)"];
+    if (chain_labels_ == kMaxChainLabels) return other_;
     ++chain_labels_;
   }
   return models_[label];

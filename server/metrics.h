@@ -50,6 +50,7 @@ class Metrics {
   size_t chain_labels_ = 0;
   ModelSeries& invalid_ = ForName("(invalid)");
   ModelSeries& unread_ = ForName("(unread)");
+  ModelSeries& other_ = ForName("(other)");
 };
 
 }  // namespace opserve

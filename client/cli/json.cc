@@ -46,10 +46,11 @@ absl::Status Flatten(const Json& node, std::span<const int64_t> shape, std::vect
     const std::string found = node.is_array()    ? fmt::format("an array of {}", node.size())
                               : node.is_object() ? "an object"
                                                  : node.dump();
-    return absl::InvalidArgumentError(
-        fmt::format("{}[{}] is {}; expected {}",
-                    node.is_array() || !shape.empty() ? "the array is ragged: " : "",
-                    fmt::join(place, "]["), found, expected));
+    const std::string subject =
+        place.empty() ? "the value" : fmt::format("[{}]", fmt::join(place, "]["));
+    return absl::InvalidArgumentError(fmt::format(
+        "{}{} is {}; expected {}", node.is_array() || !shape.empty() ? "the array is ragged: " : "",
+        subject, found, expected));
   };
   if (shape.empty()) {
     if (node.is_number()) {

@@ -49,6 +49,7 @@ TEST(JsonTest, NamesThePlaceOfAMistake) {
       {"[[1, 2], [3]]", "ragged: [1] is an array of 1; expected an array of 2"},
       {"[[1], 2]", "ragged: [1] is 2"},
       {"[1, [2]]", "ragged: [1] is an array of 1"},
+      {R"("abc")", R"(the value is "abc"; expected a number)"},
       {"[[1, null]]", "[0][1] is null; expected a number"},
       {R"(["1"])", R"([0] is "1")"},
       {"[{}]", "an object"},

@@ -53,6 +53,7 @@ TEST(Metrics, CountersAreThereBeforeTheyRise) {
   const ServerProcess server;
   EXPECT_EQ(server.Metric(R"-(opserve_requests_total{code="NOT_FOUND",model="(invalid)"})-"), 0);
   EXPECT_EQ(server.Metric(R"-(opserve_requests_total{code="UNAVAILABLE",model="(unread)"})-"), 0);
+  EXPECT_EQ(server.Metric(R"-(opserve_requests_total{code="OK",model="(other)"})-"), 0);
   ASSERT_THAT(Caller(server.address()).Infer(VectorRequest("elu", {1})).status(), Is(kOk));
   EXPECT_EQ(server.Metric(R"(opserve_requests_total{code="UNAVAILABLE",model="elu"})"), 0);
 }
@@ -103,6 +104,8 @@ constexpr int kCallsEach = 20;
 void CallAndCheck(const std::string& address, const std::string& backend, int seed,
                   std::atomic<int>& shared) {
   const Caller caller(address);
+  // When threads connect at once, gRPC 1.51 can read an errno that Abseil has overwritten.
+  ASSERT_TRUE(Eventually([&] { return caller.CallWithBytes(kInference + "ServerLive", "").ok(); }));
   RandomWork work(seed);
   for (int i = 0; i < kCallsEach; ++i) {
     if (i == seed % kCallsEach) {
