@@ -55,6 +55,7 @@ class KernelTimer:
     """One build of opserve, on one back end."""
 
     def __init__(self, library: Path, backend: str, labelled: bool) -> None:
+        self.library = library
         self.backend = backend
         self.name = f"{backend}, {library.stem}" if labelled else backend
         self.device = ""

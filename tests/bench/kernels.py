@@ -20,6 +20,7 @@ import suites
 import torch
 from cases import Case, Inputs
 from kernel_timer import PROGRAMS, KernelTimer
+from peak_memory import peak_bytes
 
 
 def find_error(case: Case, inputs: Inputs, y: torch.Tensor, expected: torch.Tensor) -> str:
@@ -98,6 +99,8 @@ def measure(
                 "; ".join(filter(None, errors)),
             )
         )
+        if arguments.growth and not gpu:
+            results[-1].peak_bytes = peak_bytes(timer.library, case.model, on_host | outputs)
     return results
 
 

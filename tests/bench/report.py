@@ -20,6 +20,7 @@ class Result:
     peers_us: dict[str, float]
     targets: dict[str, float]
     error: str  # Empty if the results are right.
+    peak_bytes: int = 0  # If it was measured.
 
     @property
     def best_peer(self) -> str:
@@ -85,13 +86,14 @@ def print_summary(results: list[Result]) -> None:
 
 
 def print_growth(results: list[Result]) -> None:
-    print("\n| Back end | Ten times the input | × time | The best peer's | A copy's |")
-    print("|---|---|--:|--:|--:|")
+    print("\n| Back end | Ten times the input | × time | The best peer's | A copy's | × memory |")
+    print("|---|---|--:|--:|--:|--:|")
     for (backend, family), (small, large) in by_backend_and_family(results).items():
         peer = large.peers_us[large.best_peer] / small.peers_us[small.best_peer]
         name = family.replace("|", "\\|")
         ours, copy = large.time_us / small.time_us, large.copy_us / small.copy_us
-        print(f"| {backend} | {name} | {ours:.1f} | {peer:.1f} | {copy:.1f} |")
+        memory = f"{large.peak_bytes / small.peak_bytes:.1f}" if small.peak_bytes else ""
+        print(f"| {backend} | {name} | {ours:.1f} | {peer:.1f} | {copy:.1f} | {memory} |")
 
 
 def draw_chart(results: list[Result], device: str, path: Path) -> None:
