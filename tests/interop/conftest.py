@@ -13,7 +13,8 @@ INSTALLED = ROOT / "build"
 SERVER = Path(os.environ.get("OPSERVE_BUILD_DIR", INSTALLED)) / "bin/opserved"
 FREE_PORTS = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
 
-os.environ["no_grpc_proxy"] = "127.0.0.1,localhost"  # Or http_proxy would take the calls.
+# Or http_proxy would take the calls. gRPC reads only the lower-case name.
+os.environ["no_grpc_proxy"] = "127.0.0.1,localhost"  # noqa: SIM112
 
 
 def read_address(server):
