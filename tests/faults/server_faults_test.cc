@@ -14,7 +14,6 @@ namespace {
 using enum Kind;
 using testing::ContainsRegex;
 using testing::ElementsAre;
-using testing::HasSubstr;
 using testing::StartsWith;
 
 class ServerFaults : public DriverTest {
